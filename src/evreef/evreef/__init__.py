@@ -1,0 +1,1 @@
+"""The evreef command and all that joins the packages."""

@@ -1,0 +1,1 @@
+"""One module for each `evreef` command, holding a click command named `command`."""

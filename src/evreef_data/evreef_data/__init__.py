@@ -1,0 +1,1 @@
+"""Events, poses, cameras, sequences and pictures."""

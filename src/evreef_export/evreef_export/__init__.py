@@ -1,0 +1,1 @@
+"""Bags, recordings and public datasets to sequences."""

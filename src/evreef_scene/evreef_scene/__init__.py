@@ -1,0 +1,1 @@
+"""Stonefish scenes, meshes, clearance queries and robots."""

@@ -1,0 +1,70 @@
+"""What a scene holds. World is NED with the sea surface at z = 0; poses are 4x4 float64."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Protocol
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Mesh:
+    """Triangles, wound so that (b - a) x (c - a) points out of the visible side."""
+
+    vertices: np.ndarray  # (V, 3) float64, metres.
+    faces: np.ndarray  # (F, 3) int32.
+    normals: np.ndarray  # (V, 3) unit vectors.
+    uvs: np.ndarray | None = None  # (V, 2); textures repeat, and v = 0 is their bottom row.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Look:
+    name: str
+    rgb: tuple[float, float, float] = (0.5, 0.5, 0.5)  # Linear; a texture replaces it.
+    roughness: float = 0.9
+    texture: Path | None = None  # sRGB.
+    normal_map: Path | None = None  # Tangent space: red along +u, green along +v.
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Part:
+    """A mesh as it is drawn. Parts that use one file share one `Mesh`."""
+
+    mesh: Mesh
+    look: Look
+    body_from_mesh: np.ndarray  # Includes the mesh's uniform scale.
+
+
+class Motion(Protocol):
+    def matrices(self, t_s: np.ndarray) -> np.ndarray:
+        """(n, 4, 4) world_from_body at each time."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Body:
+    name: str
+    kind: Literal["static", "dynamic", "animated", "robot"]
+    parts: tuple[Part, ...]
+    world_from_body: np.ndarray  # At time 0.
+    motion: Motion | None = None  # Only for an animated body whose keypoints move it.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sun:
+    azimuth_deg: float = 0.0  # From north towards east.
+    elevation_deg: float = 45.0
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class EventCamera:
+    name: str
+    body_from_camera: np.ndarray
+    width: int = 346
+    height: int = 260
+    fov_deg: float = 70.0
+    threshold_on: float = 0.28
+    threshold_off: float = 0.28
+    sigma_on: float = 0.0
+    sigma_off: float = 0.0
+    refractory_ns: float = 200.0
+    near_m: float = 0.02

@@ -1,0 +1,1 @@
+"""Grows seabeds, corals and fish models, and places corals."""

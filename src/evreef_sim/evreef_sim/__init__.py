@@ -1,0 +1,1 @@
+"""Setpoints and fish poses in; events, images and labels out."""

@@ -1,0 +1,1 @@
+"""Joystick or autopilot to thruster setpoints."""

@@ -1,0 +1,16 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    """The folder of public scenes, recordings and bags."""
+    if "EVREEF_TEST_DATA" not in os.environ:
+        pytest.skip("set EVREEF_TEST_DATA to the folder of public test files")
+    return Path(os.environ["EVREEF_TEST_DATA"])
