@@ -1,0 +1,103 @@
+"""Tables of numbers in text files, as people and spreadsheets save them."""
+
+import itertools
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evreef_data.errors import InputError
+
+MAX_LINE_CHARS = 4096
+MAX_TITLE_LINES = 1000
+BLOCK_CHARS = 1 << 22
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE)
+_TRUTH = re.compile(r"\b(?:(true)|false)\b", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class TextTable:
+    """Rows split by spaces, tabs, commas or semicolons, below any titles, comments and header."""
+
+    path: Path
+    names: tuple[str, ...]  # The header's cells in lower case, without units in brackets.
+    titles: tuple[str, ...]  # The lines above the first row.
+    width: int
+    decimal_comma: bool
+
+    @classmethod
+    def open(cls, path: Path, min_width: int = 1) -> "TextTable":
+        """Find the first row of at least `min_width` numbers. With none, the width is 0."""
+        titles: list[str] = []
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            while (line := file.readline(MAX_LINE_CHARS)) and len(titles) < MAX_TITLE_LINES:
+                if "\0" in line:
+                    raise InputError(f"{path}: not UTF-8 text; save it as UTF-8")
+                # Commas cannot be separators when something else already separates.
+                decimal_comma = bool(re.search(r";|\t|\d +[-+\d]", line)) and ", " not in line
+                cells = _spaced(line.partition("#")[0], decimal_comma).split()
+                numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
+                if numbers >= min_width or (len(cells) >= min_width and 2 * numbers > len(cells)):
+                    names = _header(titles, len(cells))
+                    return cls(path, names, tuple(titles), len(cells), decimal_comma)
+                titles.append(line.strip())
+        return cls(path, (), tuple(titles), 0, False)
+
+    def blocks(self, dtype: Any = np.float64) -> Iterator[NDArray[Any]]:
+        """The rows, a few megabytes at a time: (n, width) for a plain type, (n,) for records."""
+        if not self.width:
+            return
+        with self.path.open(encoding="utf-8-sig", errors="replace") as file:
+            for _ in self.titles:
+                file.readline(MAX_LINE_CHARS)
+            line_number = len(self.titles) + 1
+            while text := file.read(BLOCK_CHARS) + file.readline(MAX_LINE_CHARS):
+                lines = _spaced(text, self.decimal_comma).split("\n")
+                if any(line.partition("#")[0].strip() for line in lines):
+                    yield self._parse(lines, line_number, np.dtype(dtype))
+                line_number += len(lines) - 1
+
+    def read(self) -> NDArray[np.float64]:
+        return np.concatenate([np.empty((0, self.width)), *self.blocks()])
+
+    def _parse(self, lines: list[str], first_line: int, dtype: np.dtype[Any]) -> NDArray[Any]:
+        try:
+            rows = np.loadtxt(lines, dtype, ndmin=1 if dtype.names else 2)
+            if dtype.names or rows.shape[1] == self.width:
+                return rows
+            cause = f"rows must have {self.width} values"
+        except ValueError as error:
+            cause = str(error).partition(" at row")[0]
+        for number, line in zip(itertools.count(first_line), lines):
+            cells = line.partition("#")[0].split()
+            if cells and len(cells) != self.width:
+                cause = f"expected {self.width} values, got {len(cells)}"
+            elif wrong := [cell for cell in cells if not _NUMBER.fullmatch(cell)]:
+                cause = f"{wrong[0][:40]!r} is not a number"
+            else:
+                continue
+            raise InputError(f"{self.path}:{number}: {cause}")
+        raise InputError(f"{self.path}: {cause}")
+
+
+def _spaced(text: str, decimal_comma: bool) -> str:
+    text = text.replace(",", "." if decimal_comma else " ")
+    for mark in ';"|':
+        text = text.replace(mark, " ")
+    if any(letter in text for letter in "uUsS"):
+        text = _TRUTH.sub(lambda match: "1" if match[1] else "0", text)
+    return text
+
+
+def _header(titles: list[str], width: int) -> tuple[str, ...]:
+    for title in reversed(titles):
+        plain = re.sub(r"\[.*?\]|\(.*?\)|^[#%/ ]+|\"", "", title.lower())
+        cells = re.split(r"[,;\t|]" if re.search(r"[,;\t|]", plain) else r"\s+", plain)
+        names = tuple(cell.strip() for cell in cells if cell.strip())
+        if len(names) == width:
+            return names
+    return ()
