@@ -1,10 +1,12 @@
 """What a scene holds. World is NED with the sea surface at z = 0; poses are 4x4 float64."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
 
 import numpy as np
+
+from evreef_scene.thrusters import Thruster
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,3 +70,72 @@ class EventCamera:
     sigma_off: float = 0.0
     refractory_ns: float = 200.0
     near_m: float = 0.02
+
+
+@dataclass(frozen=True, kw_only=True)
+class Current:
+    """Uniform, or a jet from an outlet of `radius_m` at `centre`."""
+
+    velocity: tuple[float, float, float]
+    centre: tuple[float, float, float] | None = None
+    radius_m: float = 0.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ocean:
+    density: float = 1000.0
+    jerlov: float = 0.2  # From 0 (type I) to 1 (type 9C).
+    particles: bool = True
+    wave_height: float = 0.0
+    currents: tuple[Current, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Light:
+    """A point light, or a spot along its +z where `cone_deg` is positive."""
+
+    name: str
+    body: str | None  # The body or robot that carries it; None is the world.
+    body_from_light: np.ndarray
+    illuminance: float
+    radius_m: float
+    cone_deg: float
+    rgb: tuple[float, float, float]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class MassProperties:
+    """Of a rigid body, in its own frame."""
+
+    mass_kg: float
+    centre_of_gravity: np.ndarray
+    inertia: np.ndarray  # (3, 3), about the centre of gravity.
+    volume_m3: float  # Of the buoyant parts.
+    centre_of_buoyancy: np.ndarray
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Robot:
+    """A robot with thrusters, rigid with its joints at zero. All is in its base link's frame."""
+
+    name: str
+    parts: tuple[Part, ...]
+    world_from_body: np.ndarray
+    thrusters: tuple[Thruster, ...]
+    event_cameras: tuple[EventCamera, ...]
+    lights: tuple[Light, ...]
+    mass: MassProperties
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Scene:
+    bodies: tuple[Body, ...] = ()  # Everything that is drawn, except the vehicle.
+    sun: Sun = Sun()
+    ocean: Ocean | None = None
+    lights: tuple[Light, ...] = ()
+    event_camera: EventCamera | None = None  # The first in the file, whatever carries it.
+    vehicle: Robot | None = None  # The first robot with both thrusters and an event camera.
+    robots: tuple[Robot, ...] = ()  # Every robot with thrusters, the vehicle included.
+    not_simulated: str = ""
+    counts: dict[str, int] = field(default_factory=dict)  # Of the elements in the file.
+    source: str = "scene"  # For messages.
