@@ -1,0 +1,169 @@
+"""Events, frames and flow as Pillow images, which notebooks show and `np.asarray` unwraps."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw, ImageFont
+
+from evreef_data.events import Events
+from evreef_data.window import Window
+
+ON = (224, 48, 40)
+OFF = (32, 96, 232)
+PAPER = (255, 255, 255)
+INK = (20, 24, 30)
+CAPTION_PX = 20
+GAP_PX = 4
+MAX_VOLUME_EVENTS = 12_000
+
+
+def gray_picture(image: NDArray[np.uint8]) -> Image.Image:
+    """An (H, W) gray or (H, W, 3) colour frame."""
+    return Image.fromarray(np.ascontiguousarray(image)).convert("RGB")
+
+
+def events_picture(
+    events: Events, width: int, height: int, background: NDArray[np.uint8] | None = None
+) -> Image.Image:
+    """Red where a pixel got brighter and blue where darker, on white or over a frame."""
+    events.require_inside(width, height)
+    pixel = events.y.astype(np.intp) * width + events.x
+    votes = np.bincount(pixel, np.where(events.p, 1.0, -1.0), width * height)
+    latest = np.zeros(width * height)
+    latest[pixel] = np.where(events.p, 1.0, -1.0)
+    signed = np.where(votes == 0, latest, votes).reshape(height, width)
+    return _tinted(np.sign(signed) * np.minimum(0.4 + 0.2 * np.abs(signed), 1), background)
+
+
+def encoded_picture(encoded: NDArray[Any]) -> Image.Image:
+    """A signed (bins, H, W) grid or an ON/OFF (2, bins, H, W) one, with its bins tiled."""
+    grid = np.asarray(encoded, np.float32)
+    bins = grid[0] - grid[1] if grid.ndim == 4 else grid.reshape(-1, *grid.shape[-2:])
+    full = np.percentile(np.abs(bins[bins != 0]), 95) if bins.any() else 1.0
+    tiles = [_tinted(np.clip(plane / full, -1, 1)) for plane in bins]
+    return tiled(tiles, columns=math.ceil(math.sqrt(len(tiles))))
+
+
+def flow_picture(
+    flow: NDArray[Any], valid: NDArray[np.bool_] | None = None, max_px: float | None = None
+) -> Image.Image:
+    """Hue is direction (red right, green-yellow down, cyan left, violet up); saturation is length.
+
+    White is still and black invalid. `max_px` saturates; by default the longest vectors do.
+    """
+    seen = np.isfinite(flow).all(axis=0) & (True if valid is None else valid)
+    u, v = np.where(seen, flow, 0)
+    hue = np.rint(np.arctan2(v, u) * (255 / (2 * np.pi))) % 255
+    saturation = 255 * np.minimum(np.hypot(u, v) / (max_px or flow_scale(flow, seen)), 1)
+    planes = [Image.fromarray(plane.astype(np.uint8)) for plane in (hue, saturation, 255 * seen)]
+    return Image.merge("HSV", planes).convert("RGB")
+
+
+def flow_scale(flow: NDArray[Any], valid: NDArray[np.bool_]) -> float:
+    """A length that nearly all valid vectors stay below."""
+    lengths = np.hypot(*flow[:, valid])
+    return max(float(np.percentile(lengths, 99)), 1e-6) if lengths.size else 1.0
+
+
+def arrows_picture(
+    flow: NDArray[Any],
+    valid: NDArray[np.bool_] | None = None,
+    background: NDArray[np.uint8] | None = None,
+    max_px: float | None = None,
+    spacing_px: int = 20,
+) -> Image.Image:
+    """Arrows on a grid, over a frame or the flow's colours; `max_px` is drawn one spacing long."""
+    seen = np.isfinite(flow).all(axis=0) & (True if valid is None else valid)
+    max_px = max_px or flow_scale(flow, seen)
+    base = flow_picture(flow, seen, max_px) if background is None else gray_picture(background)
+    fine = 3  # Pillow does not smooth lines, so they are drawn large and reduced.
+    ink = Image.new("L", (base.width * fine, base.height * fine))
+    draw = ImageDraw.Draw(ink)
+    for y in range(spacing_px // 2, base.height, spacing_px):
+        for x in range(spacing_px // 2, base.width, spacing_px):
+            if seen[y, x]:
+                step = (
+                    complex(*flow[:, y, x]) * spacing_px / max(max_px, math.hypot(*flow[:, y, x]))
+                )
+                tail, tip = complex(x + 0.5, y + 0.5), complex(x + 0.5, y + 0.5) + step
+                barb = step * min(0.4, 5 / max(abs(step), 1e-9))
+                points = (tail, tip, tip - barb * (0.87 + 0.5j), tip, tip - barb * (0.87 - 0.5j))
+                draw.line([(p.real * fine, p.imag * fine) for p in points], 255, fine + 1)
+    base.paste(INK if background is None else (255, 224, 32), mask=ink.reduce(fine))
+    return base
+
+
+def volume_picture(window: Window, length_px: int | None = None) -> Image.Image:
+    """The events as points in x, y and time, with the gray frames standing at their times."""
+    length = length_px or 2 * window.width
+    squeeze, slope = 0.55, 0.3  # An oblique view: image x recedes to the right and upwards.
+    rise = slope * window.width
+    size = (round(length + squeeze * window.width) + 2, round(window.height + rise) + 2)
+    canvas = Image.new("RGBA", size, PAPER)
+    span_us = max(window.end_us - window.start_us, 1)
+
+    def place(x: Any, y: Any, t_us: Any) -> tuple[Any, Any]:
+        return (t_us - window.start_us) / span_us * length + squeeze * x, rise - slope * x + y
+
+    def draw_events(events: Events) -> None:
+        draw = ImageDraw.Draw(canvas)
+        points = np.column_stack(place(events.x, events.y, events.t))
+        for colour, chosen in ((OFF, ~events.p), (ON, events.p)):
+            draw.point(points[chosen].ravel().tolist(), colour)
+
+    events = window.events[:: max(1, len(window.events) // MAX_VOLUME_EVENTS)]
+    drawn_us = window.start_us
+    if window.gray is not None and window.gray_t_us is not None:
+        inside = (window.gray_t_us >= window.start_us) & (window.gray_t_us <= window.end_us)
+        rows = np.flatnonzero(inside)
+        for i in rows[:: max(1, math.ceil((len(rows) - 1) / 2))]:
+            t_us = int(window.gray_t_us[i])
+            draw_events(events.between(drawn_us, t_us))
+            left, shear, drawn_us = place(0, 0, t_us)[0], slope / squeeze, t_us
+            source = (1 / squeeze, 0, -left / squeeze, shear, 1, -rise - shear * left)
+            frame = gray_picture(window.gray[i])
+            frame.putalpha(225)
+            affine, bilinear = Image.Transform.AFFINE, Image.Resampling.BILINEAR
+            canvas.alpha_composite(frame.transform(size, affine, source, bilinear))
+    draw_events(events.between(drawn_us, window.end_us + 1))
+    draw = ImageDraw.Draw(canvas)
+    corners = [(0, 0), (window.width, 0), (window.width, window.height), (0, window.height)]
+    ends = [[place(x, y, t) for x, y in corners] for t in (window.start_us, window.end_us)]
+    for outline in (*ends, *zip(*ends, strict=True)):
+        draw.line([*outline, outline[0]], (150, 150, 150))
+    return canvas.convert("RGB")
+
+
+def captioned(picture: Image.Image, text: str) -> Image.Image:
+    out = Image.new("RGB", (picture.width, picture.height + CAPTION_PX), INK)
+    out.paste(picture, (0, CAPTION_PX))
+    ImageDraw.Draw(out).text((6, 3), text, PAPER, ImageFont.load_default(12))
+    return out
+
+
+def tiled(pictures: Iterable[Image.Image], columns: int | None = None) -> Image.Image:
+    """Side by side, in rows of `columns`."""
+    tiles = list(pictures)
+    columns = columns or len(tiles)
+    rows = [tiles[i : i + columns] for i in range(0, len(tiles), columns)]
+    width = max(sum(tile.width + GAP_PX for tile in row) for row in rows) - GAP_PX
+    pitch = max(tile.height for tile in tiles) + GAP_PX
+    out = Image.new("RGB", (width, pitch * len(rows) - GAP_PX), INK)
+    for i, row in enumerate(rows):
+        left = 0
+        for tile in row:
+            out.paste(tile, (left, i * pitch))
+            left += tile.width + GAP_PX
+    return out
+
+
+def _tinted(signed: NDArray[Any], background: NDArray[np.uint8] | None = None) -> Image.Image:
+    """Blend towards the ON colour at +1 and the OFF colour at -1."""
+    size = signed.shape[1], signed.shape[0]
+    out = Image.new("RGB", size, PAPER) if background is None else gray_picture(background)
+    for colour, strength in ((ON, signed), (OFF, -signed)):
+        out.paste(colour, mask=Image.fromarray((255 * strength.clip(0, 1)).astype(np.uint8)))
+    return out

@@ -1,0 +1,295 @@
+"""Reading a sequence."""
+
+import json
+import operator
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+from evreef_data import layout
+from evreef_data.camera import Camera, require_sensor_size
+from evreef_data.chunks import open_hdf5
+from evreef_data.errors import InputError
+from evreef_data.events import US_PER_S, Events
+from evreef_data.streams import EventStream, Flow, FlowFrames, Frames
+from evreef_data.window import Window
+
+if TYPE_CHECKING:
+    from evreef_data.poses import Trajectory
+
+PACKET_EVENTS = 1 << 20
+
+
+class Sequence:
+    """A sequence folder, ours or eWiz's, opened read-only. Times are absolute microseconds.
+
+    `gray`, `flows`, `colour`, `depth` and `instances` are frames by index, or None if absent.
+    """
+
+    def __init__(self, path: Path | str) -> None:
+        self.path = Path(path)
+        self.props = read_props(self.path)
+        self.height: int = self.props["sensor_size"][0]
+        self.width: int = self.props["sensor_size"][1]
+        self.camera = _camera(self.props, self.path / layout.PROPS)
+        self._absolute = self.path.resolve()
+        with ExitStack() as self._files:
+            self.stream = EventStream(self._open(layout.EVENTS))
+            self.gray = self._frames(layout.GRAY)
+            self.colour = self._frames(layout.COLOUR)
+            self.depth = self._frames(layout.DEPTH)
+            self.instances = self._frames(layout.INSTANCES)
+            has_flow = (self.path / layout.FLOW.file).exists()
+            self.flows = FlowFrames(self._open(layout.FLOW.file)) if has_flow else None
+            for frames in self.frame_streams.values():
+                if frames.images.shape[-2:] != (self.height, self.width):
+                    raise InputError(
+                        f"{frames.images.label} has the shape {frames.images.shape}, "
+                        f"but the sensor is {self.width}x{self.height}"
+                    )
+            self._files = self._files.pop_all()
+
+    def _open(self, name: str) -> h5py.File:
+        return self._files.enter_context(open_hdf5(self.path / name))
+
+    def _frames(self, stream: layout.Stream) -> Frames | None:
+        exists = (self.path / stream.file).exists()
+        return Frames(self._open(stream.file), stream) if exists else None
+
+    def close(self) -> None:
+        self._files.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._absolute,)
+
+    def __repr__(self) -> str:
+        return f"Sequence({str(self.path)!r})"
+
+    @property
+    def frame_streams(self) -> dict[str, Frames]:
+        """The kinds of frame that are present, by name."""
+        names = ("gray", "flow", "colour", "depth", "instances")
+        streams = (self.gray, self.flows, self.colour, self.depth, self.instances)
+        return {name: frames for name, frames in zip(names, streams, strict=True) if frames}
+
+    @property
+    def event_count(self) -> int:
+        return len(self.stream)
+
+    @cached_property
+    def time_range_us(self) -> tuple[int, int]:
+        """From the first event or frame to the last frame, or to just after the last event."""
+        times = [int(t) for frames in self.frame_streams.values() for t in frames.t_us[[0, -1]]]
+        if self.event_count:
+            times += self.stream.time_us(0), self.stream.time_us(self.event_count - 1) + 1
+        return min(times, default=0), max(times, default=0)
+
+    @property
+    def start_us(self) -> int:
+        return self.time_range_us[0]
+
+    @property
+    def end_us(self) -> int:
+        return self.time_range_us[1]
+
+    @property
+    def duration_s(self) -> float:
+        return (self.end_us - self.start_us) / US_PER_S
+
+    @property
+    def frame_t_us(self) -> NDArray[np.int64]:
+        """The times that frame indices refer to: gray's, or without gray the flow's."""
+        frames = self.gray or self.flows
+        if not frames:
+            raise InputError(f"{self.path}: has neither gray nor flow frames")
+        return frames.t_us
+
+    def events(self, start_us: int | None = None, end_us: int | None = None) -> Events:
+        """The events in [start, end); by default from the first to the last."""
+        return self.stream.read(*self.event_indices(start_us, end_us))
+
+    def event_indices(self, start_us: int | None, end_us: int | None) -> tuple[int, int]:
+        return (
+            0 if start_us is None else self.stream.index_at(start_us),
+            self.event_count if end_us is None else self.stream.index_at(end_us),
+        )
+
+    def events_by_index(self, start: int | None = None, stop: int | None = None) -> Events:
+        """Events by position, with the meaning of a Python slice."""
+        return self.stream.read(*slice(start, stop).indices(self.event_count)[:2])
+
+    def packets(self, size: int = PACKET_EVENTS) -> Iterator[Events]:
+        """All events, in bounded memory."""
+        return (self.stream.read(i, i + size) for i in range(0, self.event_count, size))
+
+    def noise(self, start_us: int | None = None, end_us: int | None = None) -> NDArray[Any] | None:
+        """For each of `events(start, end)`, whether it is sensor noise; None without labels."""
+        labels = self.stream.noise
+        return None if labels is None else labels.read(*self.event_indices(start_us, end_us))
+
+    def flow(self, start_us: int, end_us: int) -> Flow:
+        """(flow, valid, covariance) over any window, composed across frames."""
+        if self.flows is None:
+            raise InputError(f"{self.path}: has no flow")
+        return self.flows.between(start_us, end_us)
+
+    def window(self, start_us: int, end_us: int, *, gray: bool = True, flow: bool = True) -> Window:
+        """Events, bracketing gray frames and flow in [start, end)."""
+        return self._window(self.events(start_us, end_us), start_us, end_us, gray, flow)
+
+    def window_by_index(
+        self, start: int | None, stop: int | None, *, gray: bool = True, flow: bool = True
+    ) -> Window:
+        """These events; the window lasts until the next event, or just past the very last."""
+        start, stop, _ = slice(start, stop).indices(self.event_count)
+        times = self._index_us(start), self._index_us(max(start, stop))
+        return self._window(self.stream.read(start, stop), *times, gray, flow)
+
+    def window_by_frame(
+        self, first: int, last: int | None = None, *, gray: bool = True, flow: bool = True
+    ) -> Window:
+        """From frame `first` to frame `last`, which is by default the next."""
+        t_us = self.frame_t_us
+        first = range(len(t_us))[first]
+        end_us = int(t_us[first + 1 if last is None else last])
+        return self.window(int(t_us[first]), end_us, gray=gray, flow=flow)
+
+    def windows(
+        self,
+        *,
+        duration_us: int | None = None,
+        events: int | None = None,
+        frames: int | None = None,
+        stride: int | None = None,
+        gray: bool = True,
+        flow: bool = True,
+    ) -> "Windows":
+        """Windows of a duration, a number of events or a number of frame intervals.
+
+        `stride` is in the same unit, and defaults to the length. The last may be shorter.
+        """
+        lengths = [length for length in (duration_us, events, frames) if length is not None]
+        if len(lengths) != 1:
+            raise ValueError("give exactly one of duration_us, events and frames")
+        length = operator.index(lengths[0])
+        stride = length if stride is None else operator.index(stride)
+        if length < 1 or stride < 1:
+            raise ValueError(f"length and stride must be positive, got {length} and {stride}")
+        read: Callable[..., Window]
+        if duration_us is not None:
+            read, start, end = self.window, self.start_us, self.end_us
+        elif events is not None:
+            read, start, end = self.window_by_index, 0, self.event_count
+        else:
+            read, start, end = self.window_by_frame, 0, len(self.frame_t_us) - 1
+        stop = min(end, max(end - length, start) + stride)
+        return Windows(read, range(start, stop, stride), length, end, gray, flow)
+
+    def trajectory(self) -> "Trajectory | None":
+        """The camera's poses, in seconds on the sequence's clock."""
+        from evreef_data.poses import read_tum
+
+        path = self.path / layout.TRAJECTORY
+        return read_tum(path, from_zero=False) if path.exists() else None
+
+    def velocities(self) -> dict[str, NDArray[Any]] | None:
+        """`timestamps` (us), and `lin_vel` (m/s) and `ang_vel` (rad/s) in the camera's frame."""
+        return self._arrays(layout.VELOCITIES)
+
+    def imu(self) -> dict[str, NDArray[Any]] | None:
+        """`timestamps` (us), `accel` (m/s²) and `gyro` (rad/s)."""
+        return self._arrays(layout.IMU)
+
+    def _arrays(self, name: str) -> dict[str, NDArray[Any]] | None:
+        path = self.path / name
+        return read_npz(path) if path.exists() else None
+
+    def _index_us(self, index: int) -> int:
+        if index < self.event_count:
+            return self.stream.time_us(index)
+        return self.stream.time_us(index - 1) + 1 if index else self.start_us
+
+    def _window(self, events: Events, start: int, end: int, gray: bool, flow: bool) -> Window:
+        parts: dict[str, Any] = {}
+        if gray and self.gray:
+            rows = self.gray.bracket(start, end)
+            parts.update(gray=self.gray[rows], gray_t_us=self.gray.t_us[rows].copy())
+        if flow and self.flows:
+            parts.update(self.flows.between(start, end)._asdict())
+        return Window(events, start, end, self.width, self.height, camera=self.camera, **parts)
+
+
+@dataclass(frozen=True)
+class Windows:
+    """Has a length, is indexed, and can be iterated any number of times."""
+
+    read: Callable[..., Window]
+    starts: range
+    length: int
+    end: int
+    gray: bool
+    flow: bool
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __getitem__(self, index: int) -> Window:
+        start = self.starts[index]
+        return self.read(start, min(start + self.length, self.end), gray=self.gray, flow=self.flow)
+
+    def __iter__(self) -> Iterator[Window]:
+        return (self[i] for i in range(len(self)))
+
+
+def read_npz(path: Path) -> dict[str, NDArray[Any]]:
+    from zipfile import BadZipFile
+
+    try:
+        with path.open("rb") as file:
+            return dict(np.load(file))
+    except (BadZipFile, ValueError, EOFError, TypeError):
+        raise InputError(f"{path}: truncated, or not a NumPy archive") from None
+
+
+def read_props(folder: Path) -> dict[str, Any]:
+    path = folder / layout.PROPS
+    if not path.is_file():
+        cause = f"not a sequence: it has no {layout.PROPS}" if folder.exists() else "no such folder"
+        raise InputError(f"{folder}: {cause}")
+    try:
+        props = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: not valid JSON: {error}") from None
+    match props:
+        case {"format_version": version} if version not in range(layout.FORMAT_VERSION + 1):
+            raise InputError(
+                f"{path}: format version {version} is newer than this evreef reads "
+                f"({layout.FORMAT_VERSION}); upgrade evreef"
+            )
+        case {"sensor_size": [int(height), int(width)]}:
+            require_sensor_size(width, height, path)
+            return dict(props)
+    raise InputError(f"{path}: needs `sensor_size` as [height, width]")
+
+
+def _camera(props: dict[str, Any], source: Path) -> Camera | None:
+    if props.get("intrinsics") is None:
+        return None
+    height, width = props["sensor_size"]
+    try:
+        return Camera(width, height, **props["intrinsics"])
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{source}: unusable `intrinsics`: {error}") from None

@@ -1,0 +1,26 @@
+"""A stretch of a sequence, held in memory."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evreef_data.camera import Camera
+from evreef_data.events import Events
+
+
+@dataclass(frozen=True, eq=False)
+class Window:
+    """The events in [start_us, end_us), the gray frames around them, and the flow across them."""
+
+    events: Events
+    start_us: int
+    end_us: int
+    width: int
+    height: int
+    gray: NDArray[np.uint8] | None = None  # (n, H, W)
+    gray_t_us: NDArray[np.int64] | None = None  # (n,)
+    flow: NDArray[np.float32] | None = None  # (2, H, W) pixels from start to end, x then y.
+    valid: NDArray[np.bool_] | None = None  # (H, W)
+    covariance: NDArray[np.float32] | None = None  # (2, 2, H, W)
+    camera: Camera | None = None

@@ -1,0 +1,382 @@
+"""Writing a sequence as a stream."""
+
+import atexit
+import json
+import os
+from collections import deque
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import msgspec
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from evreef_data import layout
+from evreef_data.camera import Camera, require_sensor_size
+from evreef_data.chunks import BYTES, QUICK, SMALL, ChunkFile, Codec, Packed, pack
+from evreef_data.errors import InputError
+from evreef_data.events import US_PER_MS, US_PER_S, Events, whole_microseconds
+from evreef_data.staging import staged
+from evreef_data.streams import EventStream
+
+if TYPE_CHECKING:
+    from evreef_data.poses import Trajectory
+
+CHUNK_EVENTS = 1 << 15
+CHUNK_MS = 1 << 11
+MAX_QUEUED_BYTES = 48 << 20
+MAX_THREADS = 8
+EVENT_TYPES = (np.uint16, np.uint16, np.int64, np.bool_)
+EVENT_CODECS = (SMALL, SMALL, SMALL, QUICK)
+
+Parts = dict[str, tuple[NDArray[Any], Codec]]
+
+
+class SequenceWriter:
+    """Streams a sequence to `path`, where it appears on `close`. Use it from one thread.
+
+    Each stream must come in time order; the streams may interleave in any way. Arrays are copied
+    and then compressed in the background. Leaving a `with` block by an exception discards it all.
+    `props` may be changed until the end, and may hold paths, arrays and settings structs.
+    """
+
+    def __init__(
+        self,
+        path: Path | str,
+        camera_or_size: Camera | tuple[int, int],
+        props: Mapping[str, Any] | None = None,
+        force: bool = False,
+        threads: int | None = None,
+    ) -> None:
+        """`camera_or_size` is a camera or (width, height)."""
+        self.path = Path(path)
+        self.props = dict(props or {})
+        self.camera: Camera | None = None
+        if isinstance(camera_or_size, Camera):
+            self.camera = camera_or_size
+            camera_or_size = self.camera.width, self.camera.height
+        self.width, self.height = map(int, camera_or_size)
+        require_sensor_size(self.width, self.height)
+        self.event_count = 0
+        self._span: tuple[int, int] | None = None
+        self._origin_us: int | None = None
+        self._last_event_us = -(2**63)
+        self._frame_times: dict[layout.Stream, list[int]] = {}
+        self._has_covariance = self._has_noise = self._flow_is_open = self._closed = False
+        self._poses: list[tuple[NDArray[Any], ...]] = []
+        self._imu: list[tuple[NDArray[Any], ...]] = []
+        self._events = _Chunker(CHUNK_EVENTS, (*EVENT_TYPES, np.bool_), self._queue_events)
+        self._table = _Chunker(CHUNK_MS, (np.int64,), self._queue_table)
+        self._files: dict[str, ChunkFile] = {}
+        self._queue: deque[tuple[Future[None], int]] = deque()
+        self._queued_bytes = 0
+        self._packers = ThreadPoolExecutor(threads or min(os.cpu_count() or 1, MAX_THREADS))
+        self._scribe = ThreadPoolExecutor(1)  # One, so that the file's bytes never depend on luck.
+        self._stage = ExitStack()
+        self.folder = self._stage.enter_context(
+            staged(self.path, force=force, replaceable=layout.is_sequence, kind="a sequence")
+        )
+        """Where the files are until `close`. Any others put there move with them."""
+        self.folder.mkdir()
+        atexit.register(self.abort)
+
+    def add_events(self, events: Events, noise: ArrayLike | None = None) -> None:
+        """Append sorted events. `noise` marks those that the sensor made up."""
+        if not len(events):
+            return
+        first_us, last_us = int(events.t[0]), int(events.t[-1])
+        events.require_inside(self.width, self.height, self.path)
+        if first_us < self._last_event_us or not events.is_sorted():
+            raise InputError(f"{self.path}: events must be added in time order")
+        labels = np.broadcast_to(np.asarray(False if noise is None else noise, bool), len(events))
+        start_us = self._cover(first_us, last_us)
+        if self._origin_us is None:
+            # eWiz composes flow correctly only when every offset is 0.
+            self._origin_us = 0 if 0 <= start_us < US_PER_S else start_us
+        self._has_noise |= noise is not None
+        self._index(events.t, last_us)
+        self._events.add(*events.columns, labels)
+        self.event_count += len(events)
+        self._last_event_us = last_us
+
+    def add_gray(self, t_us: int, image: ArrayLike) -> None:
+        """(H, W) uint8."""
+        self._add_frame(layout.GRAY, t_us, self._frame(image, np.uint8), BYTES)
+
+    def add_colour(self, t_us: int, image: ArrayLike) -> None:
+        """(H, W, 3) uint8 RGB."""
+        planes = np.moveaxis(np.asarray(image), -1, 0)
+        self._add_frame(layout.COLOUR, t_us, self._frame(planes, np.uint8, 3), BYTES)
+
+    def add_depth(self, t_us: int, depth_m: ArrayLike) -> None:
+        """(H, W) z along the optical axis; 0 where nothing is seen."""
+        self._add_frame(layout.DEPTH, t_us, self._frame(depth_m, np.float32), SMALL)
+
+    def add_instances(self, t_us: int, ids: ArrayLike) -> None:
+        """(H, W) integers, stored as int32."""
+        self._add_frame(layout.INSTANCES, t_us, self._frame(ids, np.int32), SMALL)
+
+    def add_flow(
+        self, t_us: int, flow: ArrayLike, valid: ArrayLike, covariance: ArrayLike | None = None
+    ) -> None:
+        """(2, H, W) displacement up to the next flow frame, (H, W) mask, (2, 2, H, W) covariance.
+
+        The last frame has no next one, so its mask is cleared on `close`.
+        """
+        mask = self._frame(valid, np.bool_)
+        extras = {"valid": (mask, SMALL)}
+        if layout.FLOW in self._frame_times and self._has_covariance != (covariance is not None):
+            raise InputError(f"{self.path}: give a covariance with every flow frame or with none")
+        if covariance is not None:
+            extras["covariances"] = self._frame(covariance, np.float32, 2, 2), SMALL
+        self._add_frame(layout.FLOW, t_us, self._frame(flow, np.float32, 2), SMALL, extras)
+        self._has_covariance, self._flow_is_open = covariance is not None, bool(mask.any())
+
+    def add_poses(
+        self,
+        trajectory: "Trajectory",
+        lin_vel: ArrayLike | None = None,
+        ang_vel: ArrayLike | None = None,
+    ) -> None:
+        """Camera poses, all at once or in runs, with (n, 3) camera-frame velocities.
+
+        Velocities that are not given are derived from the poses.
+        """
+        if lin_vel is None or ang_vel is None:
+            lin_vel, ang_vel = trajectory.velocities(trajectory.t_s)
+        rates = (np.array(v, np.float64).reshape(len(trajectory), 3) for v in (lin_vel, ang_vel))
+        self._poses.append((trajectory.t_s, trajectory.positions, trajectory.quaternions, *rates))
+
+    def add_imu(self, t_us: ArrayLike, accel: ArrayLike, gyro: ArrayLike) -> None:
+        """One sample or (n, 3) samples, in m/s² and rad/s."""
+        times = whole_microseconds(t_us).flatten()
+        rates = (np.array(v, np.float64).reshape(len(times), 3) for v in (accel, gyro))
+        self._imu.append((times, *rates))
+
+    def close(self) -> None:
+        """Finish the indexes and move the sequence into place."""
+        if self._closed:
+            return
+        with self._stage:
+            try:
+                self._finish()
+            finally:
+                self._release()
+
+    def abort(self, error: BaseException | None = None) -> None:
+        """Discard what was written."""
+        if not self._closed:
+            self._release()
+            cause = error or InterruptedError()
+            self._stage.__exit__(type(cause), cause, None)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is None:
+            self.close()
+        else:
+            self.abort(error)
+
+    def _frame(self, values: ArrayLike, dtype: Any, *axes: int) -> NDArray[Any]:
+        array, shape = np.asarray(values), (*axes, self.height, self.width)
+        if array.shape != shape:
+            raise InputError(f"{self.path}: expected a frame of shape {shape}, got {array.shape}")
+        if dtype == np.uint8 and array.dtype != np.uint8:
+            raise InputError(f"{self.path}: images must be uint8, got {array.dtype}")
+        return np.array(array[None], dtype, order="C")
+
+    def _add_frame(
+        self,
+        stream: layout.Stream,
+        t_us: int,
+        frame: NDArray[Any],
+        codec: Codec,
+        extras: Parts | None = None,
+    ) -> None:
+        t_us, times = round(t_us), self._frame_times.get(stream, [])
+        if times and t_us <= times[-1]:
+            raise InputError(
+                f"{self.path}: {stream.stem} frame at {t_us} us follows {times[-1]} us"
+            )
+        self._cover(t_us, t_us)
+        self._submit(stream.file, {stream.dataset: (frame, codec), **(extras or {})}, 1)
+        self._frame_times.setdefault(stream, times).append(int(t_us))
+
+    def _cover(self, first_us: int, last_us: int) -> int:
+        """Widen the time span, and return its start."""
+        if self._closed:
+            raise ValueError(f"{self.path}: the writer is closed")
+        start, end = self._span or (first_us, last_us)
+        start, end = min(start, first_us), max(end, last_us)
+        if end - start > layout.MAX_SPAN_US:
+            raise InputError(
+                f"{self.path}: times from {start} to {end} us span more than the limit of 24 hours; "
+                "check their unit and clocks"
+            )
+        self._span = start, end
+        return start
+
+    def _index(self, t_us: NDArray[np.int64], until_us: int) -> None:
+        """Extend time_to_events to `until_us`; `t_us` are the events about to be added."""
+        start_us = (self._origin_us or 0) + self._table.count * US_PER_MS
+        for block_us in range(start_us, until_us + 1, CHUNK_MS * US_PER_MS):
+            edges = np.arange(
+                block_us, min(block_us + CHUNK_MS * US_PER_MS, until_us + 1), US_PER_MS
+            )
+            self._table.add(self.event_count + np.searchsorted(t_us, edges))
+
+    def _queue_events(self, columns: list[NDArray[Any]], rows: int) -> None:
+        if self._origin_us:
+            columns[2][:rows] -= self._origin_us
+        parts = dict(
+            zip(layout.EVENT_COLUMNS, zip(columns, EVENT_CODECS, strict=False), strict=True)
+        )
+        if self._has_noise:
+            parts[layout.NOISE] = columns[4], QUICK
+        self._submit(layout.EVENTS, parts, rows)
+
+    def _queue_table(self, columns: list[NDArray[Any]], rows: int) -> None:
+        self._submit(layout.EVENTS, {"time_to_events": (columns[0], SMALL)}, rows)
+
+    def _submit(self, file: str, parts: Parts, rows: int) -> None:
+        while self._queue and (self._queued_bytes > MAX_QUEUED_BYTES or self._queue[0][0].done()):
+            self._wait()
+        packed = self._packers.submit(
+            lambda: {name: pack(array, codec, rows) for name, (array, codec) in parts.items()}
+        )
+        size = sum(array.nbytes for array, _ in parts.values())
+        self._queue.append((self._scribe.submit(self._store, file, packed), size))
+        self._queued_bytes += size
+
+    def _wait(self) -> None:
+        try:
+            self._queue[0][0].result()  # A failed write stays at the head, and fails `close` too.
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, str(self.path)) from None
+        self._queued_bytes -= self._queue.popleft()[1]
+
+    def _store(self, name: str, packed: Future[dict[str, Packed]]) -> None:
+        if name not in self._files:
+            self._files[name] = ChunkFile(self.folder / name)
+        file, chunks = self._files[name], packed.result()
+        if layout.NOISE in chunks and layout.NOISE not in file.rows:
+            for _ in range(file.rows.get("events/x", 0) // CHUNK_EVENTS):
+                file.append(layout.NOISE, pack(np.zeros(CHUNK_EVENTS, np.bool_), QUICK))
+        for dataset, chunk in chunks.items():
+            file.append(dataset, chunk)
+
+    def _finish(self) -> None:
+        self._end_flow()
+        start_us, end_us = self._span or (0, 0)
+        if self._origin_us is None:
+            self._origin_us = 0 if 0 <= start_us < US_PER_S else start_us
+        self._index(np.empty(0, np.int64), end_us + US_PER_MS)
+        self._events.flush()
+        self._table.flush()
+        while self._queue:
+            self._wait()
+        self._scribe.submit(self._write_times, self._origin_us).result()
+        self._write_motion()
+        props = {**self.props, "sensor_size": [self.height, self.width]}
+        props["format_version"] = layout.FORMAT_VERSION
+        if self.camera:
+            names = ("fx", "fy", "cx", "cy", "distortion")
+            props["intrinsics"] = {name: getattr(self.camera, name) for name in names}
+        text = json.dumps(props, indent=2, default=_plain)
+        (self.folder / layout.PROPS).write_text(text + "\n", encoding="utf-8")
+
+    def _end_flow(self) -> None:
+        """A run cut short has one gray frame more than flow frames: its time ends the last flow."""
+        flow, gray = (self._frame_times.get(stream, []) for stream in (layout.FLOW, layout.GRAY))
+        if self._flow_is_open and gray[:-1] == flow:
+            blank = np.zeros((2, 2, self.height, self.width), np.float32)
+            self.add_flow(gray[-1], blank[0], blank[0, 0], blank if self._has_covariance else None)
+
+    def _write_times(self, origin_us: int) -> None:
+        events = self._files[layout.EVENTS].file
+        events["time_offset"] = np.array([origin_us], np.int64)
+        if self._flow_is_open:
+            blank = np.zeros((1, self.height, self.width), np.bool_)
+            self._files[layout.FLOW.file].replace_last("valid", pack(blank, SMALL))
+        indexed = {t for stream in layout.INDEXED for t in self._frame_times.get(stream, ())}
+        reader = EventStream(events)
+        first_event = {t: reader.index_at(t) for t in sorted(indexed)}
+        for stream, times in self._frame_times.items():
+            file, t_us = self._files[stream.file], np.array(times, np.int64)
+            offset_us = min(origin_us, times[0])
+            file.file["time_offset"] = np.array([offset_us], np.int64)
+            file.file["time"] = t_us - offset_us
+            if stream not in layout.INDEXED:
+                continue
+            file.file[f"{stream.stem}_to_events"] = np.array([first_event[t] for t in times], "i8")
+            for ms in range(0, self._table.count, CHUNK_MS):
+                edges = origin_us + US_PER_MS * np.arange(ms, ms + CHUNK_MS)
+                counts = np.searchsorted(t_us, edges, side="right").astype(np.int64)
+                rows = min(CHUNK_MS, self._table.count - ms)
+                file.append(f"time_to_{stream.stem}", pack(counts, SMALL, rows))
+        while self._files:
+            self._files.popitem()[1].close()
+
+    def _write_motion(self) -> None:
+        if self._poses:
+            from evreef_data.poses import Trajectory, write_tum
+
+            t_s, positions, turns, lin, ang = map(np.concatenate, zip(*self._poses, strict=True))
+            write_tum(self.folder / layout.TRAJECTORY, Trajectory(t_s, positions, turns))
+            t_us = whole_microseconds(t_s * US_PER_S)
+            np.savez(self.folder / layout.VELOCITIES, timestamps=t_us, lin_vel=lin, ang_vel=ang)
+        if self._imu:
+            t_us, accel, gyro = map(np.concatenate, zip(*self._imu, strict=True))
+            np.savez(self.folder / layout.IMU, timestamps=t_us, accel=accel, gyro=gyro)
+
+    def _release(self) -> None:
+        self._closed = True
+        atexit.unregister(self.abort)
+        self._scribe.shutdown(cancel_futures=True)
+        self._packers.shutdown(cancel_futures=True)
+        for file in self._files.values():
+            with suppress(OSError, RuntimeError):
+                file.close()
+
+
+class _Chunker:
+    """Cuts columns that arrive in any lengths into chunks of one length."""
+
+    def __init__(
+        self, size: int, dtypes: tuple[Any, ...], emit: Callable[[list[NDArray[Any]], int], None]
+    ) -> None:
+        self.count = 0
+        self._size, self._emit = size, emit
+        self._chunks = [np.empty(size, dtype) for dtype in dtypes]
+
+    def add(self, *columns: NDArray[Any]) -> None:
+        done = 0
+        while done < len(columns[0]):
+            filled = self.count % self._size
+            rows = min(self._size - filled, len(columns[0]) - done)
+            for chunk, column in zip(self._chunks, columns, strict=True):
+                chunk[filled : filled + rows] = column[done : done + rows]
+            if filled + rows == self._size:
+                self._emit(self._chunks, self._size)
+                self._chunks = [np.empty_like(chunk) for chunk in self._chunks]
+            done += rows
+            self.count += rows
+
+    def flush(self) -> None:
+        filled = self.count % self._size
+        for chunk in self._chunks:
+            chunk[filled:] = 0
+        self._emit(self._chunks, filled)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return msgspec.to_builtins(value, enc_hook=str)
