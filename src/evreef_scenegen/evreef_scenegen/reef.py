@@ -1,0 +1,53 @@
+"""A whole reef from a seed: the seabed, and the corals on it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta
+
+from evreef_data.config import Config
+from evreef_scene.model import Body, Ocean, Part, Scene, Sun
+from evreef_scenegen.placement import Coral, Model, Sites, place_corals
+from evreef_scenegen.seabed import PLATEAU, Seabed, grow_seabed
+
+SUN = Sun(azimuth_deg=30.0, elevation_deg=62.0)
+OCEAN = Ocean(density=1025.0, jerlov=0.2, particles=False)
+GROUND_PER_CORAL_M2 = 0.95
+
+
+class ReefConfig(Config, frozen=True):
+    clusters: Annotated[int, Meta(ge=0, le=10_000)] = 55
+    per_cluster: Annotated[int, Meta(ge=0, le=10_000)] = 6
+    relief_m: Annotated[float, Meta(ge=0, le=3)] = 1.0  # About how far outcrops rise above sand.
+    depth_m: Annotated[float, Meta(ge=3, le=200)] = 6.0
+    size_m: Annotated[float, Meta(ge=8, le=100)] = 24.0
+
+
+def seeded_seabed(seed: int, assets: Path, config: ReefConfig) -> Seabed:
+    rng = np.random.default_rng([seed, 1])
+    return grow_seabed(rng, assets, config.size_m, config.depth_m, config.relief_m)
+
+
+def seeded_corals(
+    seed: int, sites: Sites, models: Sequence[Model], config: ReefConfig
+) -> list[Coral]:
+    rng = np.random.default_rng([seed, 2])
+    return list(place_corals(rng, sites, models, config.clusters, config.per_cluster))
+
+
+def seabed_sites(seabed: Seabed, config: ReefConfig) -> Sites:
+    """Corals settle on hard ground, and a few clusters stay near the middle."""
+    x, y, _ = seabed.mesh.vertices.T
+    out_m = (x**4 + y**4) ** 0.25
+    reach_m = max(3.0, np.sqrt(GROUND_PER_CORAL_M2 * config.clusters * config.per_cluster) / 2)
+    allowed = (seabed.rock > 0.04) & (out_m < config.size_m / 2 * (1 + PLATEAU) / 2)
+    return Sites(seabed.mesh, f"a seabed of {config.size_m:g} m", allowed, out_m < reach_m)
+
+
+def reef_scene(seabed: Seabed, corals: Sequence[Coral], source: str) -> Scene:
+    ground = Part(mesh=seabed.mesh, look=seabed.look, body_from_mesh=np.eye(4))
+    floor = Body(name="seabed", kind="static", parts=(ground,), world_from_body=np.eye(4))
+    bodies = (floor, *(coral.body() for coral in corals))
+    return Scene(bodies=bodies, sun=SUN, ocean=OCEAN, counts={"static": len(bodies)}, source=source)
