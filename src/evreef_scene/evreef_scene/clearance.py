@@ -13,8 +13,7 @@ from numba import njit
 
 from evreef_scene.model import Body
 from evreef_scene.transforms import transform_points
-
-Vector = tuple[float, float, float]
+from evreef_scene.vectors import Vector, along, cross, dot, vector
 
 _LEAF_TRIANGLES = 6
 _STACK = 128  # A level for each of the 63 bits of a Morton code, and for halving equal codes.
@@ -69,27 +68,6 @@ def ranges(
     rays = np.stack(np.broadcast_arrays(origins, directions), axis=-2, dtype=np.float64)
     found, triangles = _ranges(obstacles, rays.reshape(-1, 2, 3).copy(), float(limit), see_backs)
     return found.reshape(rays.shape[:-2]), triangles.reshape(rays.shape[:-2])
-
-
-@njit(cache=True)
-def vector(row: np.ndarray) -> Vector:
-    return row[0], row[1], row[2]
-
-
-@njit(cache=True)
-def dot(a: Vector, b: Vector) -> float:
-    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
-
-
-@njit(cache=True)
-def cross(a: Vector, b: Vector) -> Vector:
-    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
-
-
-@njit(cache=True)
-def along(a: Vector, scale: float, b: Vector) -> Vector:
-    """a + scale b."""
-    return a[0] + scale * b[0], a[1] + scale * b[1], a[2] + scale * b[2]
 
 
 @njit(cache=True, nogil=True)
@@ -198,7 +176,7 @@ def _box_entry(boxes: np.ndarray, node: int, origin: Vector, inverse: Vector) ->
 def _distances(obstacles: Obstacles, points: np.ndarray, limit_m: float) -> np.ndarray:
     found = np.empty(len(points))
     for i in range(len(points)):
-        found[i] = nearest(obstacles, vector(points[i]), limit_m)[0]
+        found[i] = nearest(obstacles, vector(points[i], 0), limit_m)[0]
     return found
 
 
@@ -208,7 +186,7 @@ def _ranges(
 ) -> tuple[np.ndarray, np.ndarray]:
     found, triangles = np.empty(len(rays)), np.empty(len(rays), np.int64)
     for i in range(len(rays)):
-        origin, direction = vector(rays[i, 0]), vector(rays[i, 1])
+        origin, direction = vector(rays[i, 0], 0), vector(rays[i, 1], 0)
         found[i], triangles[i] = cast(obstacles, origin, direction, limit, see_backs)
     return found, triangles
 

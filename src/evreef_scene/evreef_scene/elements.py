@@ -90,8 +90,9 @@ def origin_of(element: Element) -> np.ndarray:
 
 def colour(element: Element) -> Triple:
     """Linear RGB."""
-    if "rgb" in element.attrib:
-        return triple(element, "rgb")
+    for key in ("rgb", "color"):  # Early versions of Stonefish wrote `color`.
+        if key in element.attrib:
+            return triple(element, key)
     if "hsv" in element.attrib:
         hue, saturation, value = triple(element, "hsv")
         return colorsys.hsv_to_rgb(hue % 1.0, saturation, value)

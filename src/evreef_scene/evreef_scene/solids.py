@@ -94,12 +94,15 @@ class Solids:
         return solid if flag(element, "buoyant", True) else replace(solid, volume_m3=0.0)
 
     def _shape(self, element: Element, *, drawn: bool) -> tuple[Mesh, np.ndarray]:
+        def origin(holder: Element) -> np.ndarray:
+            """Stonefish ignores that of an animated body."""
+            return np.eye(4) if element.tag == "animated" else origin_of(holder)
+
         kind = keyword(element, "type")
         if kind == "model":
             model = self._model(element, drawn)
             mesh, scale = self.mesh_file(child(model, "mesh"))
-            # Stonefish ignores the origin of an animated model.
-            return mesh, scale if element.tag == "animated" else origin_of(model) @ scale
+            return mesh, origin(model) @ scale
         look = optional(element, "look")
         uv_scale = number(look, "uv_scale", 1.0)
         if kind == "plane":
@@ -111,7 +114,7 @@ class Solids:
             path = self._data_dir / text(child(element, "height_map"), "filename")
             cell = positive(size, "scalex"), positive(size, "scaley")
             return shapes.terrain(path, *cell, number(size, "height"), uv_scale), np.eye(4)
-        return _primitive(kind, size, int(number(look, "uv_mode", 0.0))), origin_of(element)
+        return _primitive(kind, size, int(number(look, "uv_mode", 0.0))), origin(element)
 
     def _model(self, element: Element, drawn: bool) -> Element:
         visual = element.find("visual")

@@ -30,6 +30,10 @@ class Thruster:
     def thrust_n(self, setpoint: ArrayLike) -> np.ndarray:
         return np.interp(np.asarray(setpoint, float), self.setpoints, self.thrusts_n)
 
+    def response(self, dt_s: float) -> float:
+        """The share of the way to its setpoint that the rotor covers in this time."""
+        return -math.expm1(-dt_s / self.lag_s) if self.lag_s > 0 else 1.0
+
     def inverse_curve(self) -> tuple[np.ndarray, np.ndarray]:
         """Thrusts that never fall, and the setpoint of each."""
         step = 1 if self.thrusts_n[-1] >= self.thrusts_n[0] else -1

@@ -1,0 +1,59 @@
+"""Smooth paths of position and heading: uniform cubic B-splines over rows of x, y, z, yaw."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+
+class Path(NamedTuple):
+    """Where the body's origin should be. Row 1 of `knots` belongs to time 0."""
+
+    knots: np.ndarray
+    step_s: float
+    level_from_body: np.ndarray  # (4, 4): the attitude that the vehicle holds at zero yaw.
+
+    def matrices(self, t_s: np.ndarray) -> np.ndarray:
+        """(n, 4, 4) world_from_body."""
+        rows = sample(self.knots, np.asarray(t_s, float) / self.step_s)[:, 0]
+        return level_poses(rows) @ self.level_from_body
+
+
+def level_poses(rows: np.ndarray) -> np.ndarray:
+    """(n, 4, 4) world_from_level for rows of x, y, z, yaw."""
+    poses = np.zeros((len(rows), 4, 4))
+    poses[:, 0, 0] = poses[:, 1, 1] = np.cos(rows[:, 3])
+    poses[:, 1, 0] = np.sin(rows[:, 3])
+    poses[:, 0, 1] = -poses[:, 1, 0]
+    poses[:, 2, 2] = poses[:, 3, 3] = 1.0
+    poses[:, :3, 3] = rows[:, :3]
+    return poses
+
+
+def through_first(rows: np.ndarray) -> np.ndarray:
+    """Knots whose spline starts exactly at the first of these rows, already moving."""
+    return np.vstack([2 * rows[0] - rows[1], rows])
+
+
+@njit(cache=True)
+def evaluate(knots: np.ndarray, at: float, out: np.ndarray) -> None:
+    """Fill the (3, 4) value and its two derivatives, `at` knots from the start. Ends hold."""
+    held = min(max(at, 0.0), len(knots) - 3.0)
+    first = min(int(held), len(knots) - 4)
+    u, moving = held - first, 1.0 if held == at else 0.0
+    for axis in range(4):
+        a, b = knots[first, axis], knots[first + 1, axis]
+        c, d = knots[first + 2, axis], knots[first + 3, axis]
+        slope, bend, jerk = (c - a) / 2, a - 2 * b + c, d - a + 3 * (b - c)
+        out[0, axis] = b + bend / 6 + u * (slope + u * (bend / 2 + u * jerk / 6))
+        out[1, axis] = moving * (slope + u * (bend + u * jerk / 2))
+        out[2, axis] = moving * (bend + u * jerk)
+
+
+@njit(cache=True)
+def sample(knots: np.ndarray, at: np.ndarray) -> np.ndarray:
+    """(n, 3, 4): `evaluate` at each place."""
+    out = np.empty((len(at), 3, 4))
+    for i in range(len(at)):
+        evaluate(knots, at[i], out[i])
+    return out
