@@ -63,7 +63,7 @@ class Autopilot:
             step_s=path.step_s,
             trim=tuple(trim.tolist()),
             current=current,
-            can_sway=bool(mixer.steerable[:2].all()),
+            can_sway=mixer.can_sway,
             thrust_from_wrench=mixer.thrust_from_wrench,
             curves=mixer.curves,
             lags_s=np.array([thruster.lag_s for thruster in thrusters], float),

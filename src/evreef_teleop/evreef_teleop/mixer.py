@@ -29,6 +29,7 @@ class ThrusterMixer:
             if np.linalg.matrix_rank(scaled[[*kept, axis]], floor) > len(kept):
                 kept.append(axis)
         self.steerable = np.isin(np.arange(6), kept)
+        self.can_sway = bool(self.steerable[:2].all())
         self.thrust_from_wrench = np.zeros((len(thrusters), 6))
         self.thrust_from_wrench[:, kept] = np.linalg.pinv(matrix[kept])
         self.curves = np.array([thruster.inverse_curve() for thruster in thrusters])

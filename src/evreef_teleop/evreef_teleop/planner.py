@@ -2,7 +2,6 @@
 
 import itertools
 import logging
-import math
 from typing import Annotated, Literal
 
 import msgspec
@@ -15,12 +14,14 @@ from evreef_scene.vectors import Vector, along, store, vector
 from evreef_teleop.mixer import ThrusterMixer
 from evreef_teleop.path import Path, level_poses, sample, through_first
 from evreef_teleop.route import Route
+from evreef_teleop.start import choose_start
 from evreef_teleop.survey import Survey
 
 MAX_SPEED_M_S = 0.85
 MAX_DURATION_S = 86_400.0
 
 _BLIND_SPEED_M_S = 0.5  # With little in view.
+_BRISK_M_S = 0.65  # The route should give the wanted image motion at this speed.
 _YAW_RAD_S = 0.6
 _ACCELERATION_M_S2 = 0.4
 _EFFORT = 0.9  # The rest of the thrust is for corrections.
@@ -56,9 +57,10 @@ def plan_path(
     low_m, high_m = sorted(config.altitude_range_m or ((1.2, 2.0) if looks_down else (0.7, 1.2)))
     middle_m = (low_m + high_m) / 2
     if start is None:
-        start = survey.choose_start(middle_m, rng)
+        start = choose_start(survey, middle_m, rng)
     altitudes_m = (low_m, high_m) if config.altitude == "varying" else (middle_m, middle_m)
-    route = iter(Route(survey, start, altitudes_m, bool(mixer.steerable[:2].all()), rng))
+    motion_per_m = 0.0 if config.speed_m_s else config.image_widths_per_s / _BRISK_M_S
+    route = iter(Route(survey, start, altitudes_m, motion_per_m, mixer.can_sway, rng))
     knots = through_first(np.array(list(itertools.islice(route, 2))))
     places = np.arange(_LEGS_PER_BLOCK * _SAMPLES_PER_LEG) / _SAMPLES_PER_LEG
     rows, paces, total_s = [], [], 0.0
@@ -99,18 +101,9 @@ def _wanted_pace(survey: Survey, config: PilotConfig, samples: np.ndarray) -> np
     length_m = np.linalg.norm(rates[:, :3], axis=1)
     if config.speed_m_s is not None:
         return length_m / config.speed_m_s
-    rays, camera = survey.rays(8, 6), survey.camera
-    depth_m, triangles = survey.look(rows, rays, math.inf)
-    poses = level_poses(rows) @ survey.level_from_camera
-    spin = rates[:, 3:] * (0, 0, 1)
-    velocity = rates[:, :3] + np.cross(spin, poses[:, :3, 3] - rows[:, :3])
-    velocity, spin = (v[:, None] @ poses[:, :3, :3] for v in (velocity, spin))
-    drift = velocity / np.maximum(depth_m, 0.05)[..., None] + np.cross(spin, rays)
-    flow_px = (drift[..., :2] - rays[:, :2] * drift[..., 2:]) * (camera.fx, camera.fy)
-    seen = triangles >= 0
-    mean_px = (np.linalg.norm(flow_px, axis=2) * seen).sum(axis=1) / np.maximum(seen.sum(axis=1), 1)
-    blind = np.where(seen.mean(axis=1) < 0.1, length_m / _BLIND_SPEED_M_S, 0.0)
-    return np.maximum(mean_px / (config.image_widths_per_s * camera.width), blind)
+    view = survey.view(rows, rates, survey.rays(8, 6))
+    blind = np.where(view.filled < 0.1, length_m / _BLIND_SPEED_M_S, 0.0)
+    return np.maximum(view.motion / config.image_widths_per_s, blind)
 
 
 def _least_pace(
@@ -120,7 +113,7 @@ def _least_pace(
     rows, rates, bends = samples.transpose(1, 0, 2)
     pace = np.max(
         [
-            np.linalg.norm(rates[:, :3], axis=1) / (0.98 * MAX_SPEED_M_S),
+            np.linalg.norm(rates[:, :3], axis=1) / (0.97 * MAX_SPEED_M_S),
             np.abs(rates[:, 3]) / _YAW_RAD_S,
             np.sqrt(np.linalg.norm(bends, axis=1) / _ACCELERATION_M_S2),
             np.full(len(rows), 0.3),

@@ -22,7 +22,8 @@ _SOUNDINGS = np.array([(0, 0), (0, -0.5), (0, 0.5), (-0.5, 0), (0.5, 0), (1, 0),
 class Route:
     """Rows of x, y, z, yaw from `start`, without end. Every leg between them is clear.
 
-    It heads for one sight after another, and prefers legs that keep the image full.
+    It heads for one sight after another, and prefers legs that keep the image full and move
+    it by at least `motion_per_m` image widths for each metre flown.
     """
 
     def __init__(
@@ -30,13 +31,14 @@ class Route:
         survey: Survey,
         start: np.ndarray,
         altitudes_m: tuple[float, float],
+        motion_per_m: float,
         can_sway: bool,
         rng: np.random.Generator,
     ) -> None:
         self._survey, self._rng, self._altitudes_m = survey, rng, altitudes_m
         self._here, self._course, self._turn = start, float(start[3]), 0.0
-        self._before = start
-        self._rays = survey.rays(4, 3)
+        self._before, self._motion_per_m = start, motion_per_m
+        self._rays = survey.rays(5, 4)
         self._legs = 0
         self._crab_rad = _CRAB_RAD * can_sway * rng.choice([-1, 1])
         self._rates = rng.uniform([0.3, 0.3], [0.5, 0.5]) * [1, rng.choice([-1, 1])]
@@ -63,6 +65,7 @@ class Route:
             goals = survey.sights
         range_m = np.linalg.norm(goals - here, axis=1)
         score = -0.5 * np.abs(range_m - 4) - 6 * (range_m < 2.5 * LEG_M)
+        score -= 2 * survey.outlying_m(goals)
         score += self._rng.gumbel(size=len(goals)) - self._off_course(goals, here, self._course)
         best = np.argmax(score)
         self._goal, self._patience = goals[best], 6 + int(1.5 * range_m[best] / LEG_M)
@@ -107,11 +110,15 @@ class Route:
         drop_m[~np.isfinite(drop_m)] = 0.1 * (high_m - low_m) * math.cos(height_phase)
         rows[:, 2] += np.clip(0.7 * drop_m, -_STEEPEST * length_m, _STEEPEST * length_m)
 
-        view = survey.view(rows, self._rays)
+        view = survey.view(rows, rows - here, self._rays)
+        outlying_m = survey.outlying_m(rows[:, :2] + 2 * ahead[:, :2])
         open_m, _ = ranges(survey.obstacles, here[:3], ahead, 3.0, see_backs=True)
         score = 3 * grounded.mean(axis=1) + 2 * grounded[:, -1] + 0.7 * open_m
         score += 2 * np.minimum(view.filled, 0.7) + view.sights + 0.1 * self._rng.random(len(turns))
         score -= 1.2 * self._off_course(self._goal, here[:2], courses)
+        score -= 0.8 * np.maximum(outlying_m - survey.outlying_m(self._goal) - 1, 0)
+        if self._motion_per_m:
+            score += 5 * np.minimum(view.motion / (self._motion_per_m * length_m), 1.0)
         score -= 0.8 * turns**2 + 1.2 * (turns - self._turn) ** 2
 
         need_m = survey.radius_m + MARGIN_M
