@@ -1,0 +1,76 @@
+"""Where the camera and everything that moves are, at any time."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from evreef_scene.model import Body, Motion, Part
+from evreef_sim.render.world import Actor
+
+GOLDEN_RATIO = (1 + 5**0.5) / 2
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """All motion from one frame to the next."""
+
+    start_us: int
+    end_us: int
+    camera: Motion
+    fish: Callable[[np.ndarray], np.ndarray] | None = None  # Times to (n, fish, 4, 4) poses.
+    is_last: bool = False
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Hull:
+    """The vehicle that carries the camera."""
+
+    parts: tuple[Part, ...]
+    body_from_camera: np.ndarray
+
+    def camera_from_ball(self) -> np.ndarray:
+        """Maps the unit ball onto an ellipsoid that shades about as much as the hull does."""
+        points = np.concatenate(
+            [
+                p.mesh.vertices @ p.body_from_mesh[:3, :3].T + p.body_from_mesh[:3, 3]
+                for p in self.parts
+            ]
+        )
+        body_from_ball = np.diag([*np.maximum(np.ptp(points, axis=0) / 2, 1e-3), 1.0])
+        body_from_ball[:3, 3] = (points.min(axis=0) + points.max(axis=0)) / 2
+        return np.linalg.inv(self.body_from_camera) @ body_from_ball
+
+
+class Cast:
+    """The actors, in the order of their labels: animated bodies, fish, the vehicle."""
+
+    def __init__(self, animated: Sequence[Body], fish: Sequence[Actor], hull: Hull | None) -> None:
+        self._motions = [body.motion for body in animated if body.motion]
+        self._fish = slice(len(animated), len(animated) + len(fish))
+        self.actors = [Actor(name=b.name, kind=b.kind, parts=b.parts) for b in animated] + [*fish]
+        self._camera_from_hull = None
+        if hull:
+            self.actors.append(Actor(name="vehicle", kind="vehicle", parts=hull.parts))
+            self._camera_from_hull = np.linalg.inv(hull.body_from_camera)
+        self.beats_hz = np.array([actor.beat_hz for actor in self.actors])
+        self._first_phases = np.zeros(len(self.actors))
+        self._first_phases[self._fish] = np.arange(len(fish)) * GOLDEN_RATIO
+
+    def poses(self, stretch: Stretch, t_s: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """(n, 4, 4) world_from_camera and (n, actors, 4, 4) world_from_body."""
+        cameras = stretch.camera.matrices(t_s)
+        bodies = np.empty((len(t_s), len(self.actors), 4, 4))
+        for index, motion in enumerate(self._motions):
+            bodies[:, index] = motion.matrices(t_s)
+        if self._fish.stop > self._fish.start:
+            if stretch.fish is None:
+                raise ValueError("a simulator with fish needs their poses in every stretch")
+            bodies[:, self._fish] = stretch.fish(t_s)
+        if self._camera_from_hull is not None:
+            bodies[:, -1] = cameras @ self._camera_from_hull
+        return cameras, bodies
+
+    def phases(self, t_s: np.ndarray) -> np.ndarray:
+        """(n, actors) of the tails, in turns. They follow from the time and the fish's id alone."""
+        return (np.outer(t_s, self.beats_hz) + self._first_phases) % 1.0

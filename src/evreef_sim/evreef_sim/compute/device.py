@@ -1,0 +1,53 @@
+"""What the simulator asks of a device, and how one is chosen."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import numpy as np
+
+from evreef_sim.compute.ops import Array
+
+
+class Device(Protocol):
+    name: str
+    renders_in_threads: bool
+
+    def zeros(self, size: int, dtype: type = np.float32) -> Array: ...
+
+    def upload(self, values: np.ndarray, out: Array | None = None) -> Array:
+        """Host values as a flat device array; into the start of `out`, if given."""
+
+    def download(self, array: Array, size: int | None = None) -> np.ndarray:
+        """The first `size` elements, which are valid until `array` is next written."""
+
+    def each(self, law: Callable[..., None], count: int, *arguments: Any) -> None:
+        """Call `law(at, *arguments)` for all `at` below `count`, a multiple of 16."""
+
+    def rasterise(self, *arguments: Any) -> None:
+        """Draw listed triangles: see `evreef_sim.render.coverage`."""
+
+
+class Pool:
+    """Reuses float arrays: fresh ones cost page faults on a CPU and a stall on a GPU."""
+
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self._free: defaultdict[int, list[Array]] = defaultdict(list)
+
+    def lend(self, size: int) -> "Loan":
+        free = self._free[size]
+        try:
+            return Loan(free.pop(), free)
+        except IndexError:
+            return Loan(self._device.zeros(size), free)
+
+
+class Loan:
+    """An array of stale values that goes back to its pool when this object is dropped."""
+
+    def __init__(self, array: Array, home: list[Array]) -> None:
+        self.array, self._home = array, home
+
+    def __del__(self) -> None:
+        self._home.append(self.array)

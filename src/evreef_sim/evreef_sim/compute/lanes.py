@@ -1,0 +1,248 @@
+"""Sixteen numbers that Numba treats as one, on LLVM's portable vectors.
+
+LLVM maps them to AVX-512, AVX2 or NEON, so speed does not hang on its auto-vectoriser. This module
+gives them Python's operators and holds the code generators behind `evreef_sim.compute.ops`.
+A scalar that meets lanes is spread over them as float32 or int32.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+WIDTH = 16
+_I32 = ir.IntType(32)
+
+
+class Lanes(types.Type):
+    def __init__(self, scalar: types.Type, element: ir.Type) -> None:
+        self.scalar = scalar
+        self.vector = ir.VectorType(element, WIDTH)
+        super().__init__(f"lanes({scalar})")
+
+
+class Run(types.Type):
+    """The indices i, i + 1, ... i + 15, held as i so that memory is read in one piece."""
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Lanes) -> None:
+        super().__init__(manager, kind, kind.vector)
+
+
+@register_model(Run)
+class _RunModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Run) -> None:
+        super().__init__(manager, kind, ir.IntType(64))
+
+
+REALS = Lanes(types.float32, ir.FloatType())
+INTS = Lanes(types.int32, _I32)
+MASK = Lanes(types.boolean, ir.IntType(1))
+RUN = Run("run")
+
+
+def is_wide(*kinds: Any) -> bool:
+    return any(isinstance(kind, Lanes | Run) for kind in kinds)
+
+
+def common(*kinds: Any) -> Lanes:
+    """The lanes that hold values of all these types."""
+    scalars = [getattr(kind, "scalar", kind) for kind in kinds]
+    if any(isinstance(scalar, types.Float) for scalar in scalars):
+        return REALS
+    return MASK if all(isinstance(scalar, types.Boolean) for scalar in scalars) else INTS
+
+
+def _ints(values: Any) -> ir.Constant:
+    values = list(values)
+    return ir.Constant(ir.VectorType(_I32, len(values)), values)
+
+
+class Emitter:
+    """Writes the instructions of one operation."""
+
+    def __init__(self, context: Any, builder: Any, signature: Any, values: Any) -> None:
+        self.context, self.builder = context, builder
+        self.kinds, self.values, self.result = signature.args, values, signature.return_type
+
+    def wide(self, argument: int, lanes: Lanes) -> Any:
+        """An argument as lanes of the given kind."""
+        return self._widen(self.values[argument], self.kinds[argument], lanes)
+
+    def _widen(self, value: Any, kind: Any, lanes: Lanes) -> Any:
+        builder = self.builder
+        if kind == RUN:
+            start = self._widen(value, types.int64, INTS)
+            value, kind = builder.add(start, _ints(range(WIDTH))), INTS
+        if kind == lanes:
+            return value
+        if isinstance(kind, Lanes):
+            convert = {REALS: builder.fptosi, INTS: builder.sitofp}[kind]
+            return convert(value, lanes.vector)
+        value = self.context.cast(builder, value, kind, lanes.scalar)
+        single = builder.insert_element(ir.Constant(lanes.vector, ir.Undefined), value, _I32(0))
+        return builder.shuffle_vector(single, single, _ints([0] * WIDTH))
+
+    def call(self, name: str) -> Any:
+        """One of LLVM's own functions of a float vector."""
+        signature = ir.FunctionType(REALS.vector, [REALS.vector])
+        name = f"llvm.{name}.v{WIDTH}f32"
+        function = cgutils.get_or_insert_function(self.builder.module, signature, name)
+        return self.builder.call(function, [self.wide(0, REALS)])
+
+    def compare(self, symbol: str) -> Any:
+        lanes = common(*self.kinds)
+        compare = self.builder.fcmp_ordered if lanes == REALS else self.builder.icmp_signed
+        return compare(symbol, self.wide(0, lanes), self.wide(1, lanes))
+
+    def choose(self, mask: Any, first: int) -> Any:
+        chosen = (self.wide(argument, self.result) for argument in (first, first + 1))
+        return self.builder.select(mask, *chosen)
+
+    def any_set(self) -> Any:
+        bits = self.builder.bitcast(self.values[0], ir.IntType(WIDTH))
+        return self.builder.icmp_unsigned("!=", bits, bits.type(0))
+
+    def _pointers(self, count: int) -> list[Any]:
+        """Pointers to `count` elements at each index, for arguments (flat array, indices)."""
+        builder = self.builder
+        data = self.context.make_array(self.kinds[0])(self.context, builder, self.values[0]).data
+        if isinstance(self.kinds[1], Lanes):
+            # Reading indices back from the stack is far cheaper than extracting them one by one,
+            # and an atomic load is the one kind that LLVM will not turn into an extraction.
+            spill = cgutils.alloca_once(builder, INTS.vector)
+            builder.store(self.values[1], spill)
+            spill = builder.bitcast(spill, _I32.as_pointer())
+            slots = (builder.gep(spill, [_I32(lane)]) for lane in range(WIDTH))
+            indices = [builder.load_atomic(slot, "monotonic", 4, typ=_I32) for slot in slots]
+        else:
+            indices = [self.values[1]]
+        piece = ir.VectorType(common(self.kinds[0].dtype).vector.element, count).as_pointer()
+        return [builder.bitcast(builder.gep(data, [index]), piece) for index in indices]
+
+    def _join(self, pieces: list[Any]) -> list[Any]:
+        while pieces[0].type.count < WIDTH:
+            order = _ints(range(2 * pieces[0].type.count))
+            pairs = zip(pieces[::2], pieces[1::2], strict=True)
+            pieces = [self.builder.shuffle_vector(a, b, order) for a, b in pairs]
+        return pieces
+
+    def load(self, count: int) -> list[Any]:
+        """Lanes of array[index], array[index + 1] ... array[index + count - 1]."""
+        builder = self.builder
+        if self.kinds[1] == RUN:
+            assert count == 1, "a run is read one element to a lane"
+            return [builder.load(self._pointers(WIDTH)[0], align=4)]
+        vectors = self._join([builder.load(at, align=4) for at in self._pointers(count)])
+        for _ in range(count.bit_length() - 1):  # Each round of unzipping halves the stride.
+            pairs = list(zip(vectors[::2], vectors[1::2], strict=True))
+            halves = [_ints(range(odd, 2 * WIDTH, 2)) for odd in (0, 1)]
+            vectors = [builder.shuffle_vector(a, b, half) for half in halves for a, b in pairs]
+        return vectors
+
+    def store(self, columns: list[tuple[Any, Any]]) -> None:
+        """The reverse of `load`, for (value, type) pairs. Of equal indices the last lane wins."""
+        builder, count = self.builder, len(columns)
+        lanes = common(self.kinds[0].dtype)
+        vectors = [self._widen(value, kind, lanes) for value, kind in columns]
+        if self.kinds[1] == RUN:
+            assert count == 1, "a run is written one element to a lane"
+            builder.store(vectors[0], self._pointers(WIDTH)[0], align=4)
+            return
+        zipped = [lane + side for lane in range(WIDTH) for side in (0, WIDTH)]
+        halves = [_ints(zipped[:WIDTH]), _ints(zipped[WIDTH:])]
+        for _ in range(count.bit_length() - 1):
+            pairs = list(zip(vectors[: count // 2], vectors[count // 2 :], strict=True))
+            vectors = [builder.shuffle_vector(a, b, half) for a, b in pairs for half in halves]
+        for lane, pointer in enumerate(self._pointers(count)):
+            which, start = divmod(lane * count, WIDTH)
+            order = _ints(range(start, start + count))
+            piece = builder.shuffle_vector(vectors[which], vectors[which], order)
+            builder.store(piece, pointer, align=4)
+
+    def reserve(self) -> Any:
+        """For arguments (counters, which, mask): number the set lanes on from the counter."""
+        builder = self.builder
+        ones = total = builder.zext(self.values[2], INTS.vector)
+        for shift in (1, 2, 4, 8):
+            order = _ints(range(WIDTH - shift, 2 * WIDTH - shift))
+            total = builder.add(total, builder.shuffle_vector(_ints([0] * WIDTH), total, order))
+        counter = builder.bitcast(self._pointers(1)[0], _I32.as_pointer())
+        start = builder.load(counter)
+        builder.store(builder.add(start, builder.extract_element(total, _I32(WIDTH - 1))), counter)
+        return builder.add(builder.sub(total, ones), self._widen(start, types.int32, INTS))
+
+
+def define(
+    function: Any, arity: int, result: Callable[..., Any], emit: Callable[[Emitter], Any]
+) -> None:
+    """Give `function` a meaning wherever one of its arguments is lanes or a run."""
+
+    def typed(*kinds: Any) -> Any:
+        return result(*kinds) if is_wide(*kinds) else None
+
+    typers = {
+        1: lambda a: typed(a),
+        2: lambda a, b: typed(a, b),
+        3: lambda a, b, c: typed(a, b, c),
+    }
+    type_callable(function)(lambda context: typers[arity])
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        value = emit(Emitter(context, builder, signature, values))
+        return context.get_dummy_value() if value is None else value
+
+    # Numba wants the most specific match to be unique, so list every mixture.
+    mixtures: list[tuple[Any, ...]] = [()]
+    for _ in range(arity):
+        mixtures = [(*kinds, kind) for kinds in mixtures for kind in (Lanes, Run, types.Any)]
+    for kinds in mixtures[:-1]:
+        lower_builtin(function, *kinds)(lower)
+
+
+def _define_arithmetic(name: str, on_reals: str | None, on_ints: str | None) -> None:
+    def result(a: Any, b: Any) -> Any:
+        if name == "add" and a == RUN and isinstance(b, types.Integer):
+            return RUN
+        return common(a, b) if on_ints else REALS
+
+    def emit(e: Emitter) -> Any:
+        if e.result == RUN:
+            offset = e.context.cast(e.builder, e.values[1], e.kinds[1], types.int64)
+            return e.builder.add(e.values[0], offset)
+        a, b = e.wide(0, e.result), e.wide(1, e.result)
+        if e.result == REALS:
+            return getattr(e.builder, str(on_reals))(a, b, flags=["contract"])
+        return getattr(e.builder, str(on_ints))(a, b)
+
+    define(getattr(operator, name), 2, result, emit)
+    define(getattr(operator, "i" + name.rstrip("_")), 2, result, emit)
+
+
+def _define_comparison(name: str, symbol: str) -> None:
+    define(getattr(operator, name), 2, lambda a, b: MASK, lambda e: e.compare(symbol))
+
+
+_define_arithmetic("add", "fadd", "add")
+_define_arithmetic("sub", "fsub", "sub")
+_define_arithmetic("mul", "fmul", "mul")
+_define_arithmetic("truediv", "fdiv", None)
+for _name, _instruction in {"and_": "and_", "or_": "or_", "xor": "xor"}.items():
+    _define_arithmetic(_name, None, _instruction)
+_define_arithmetic("lshift", None, "shl")
+_define_arithmetic("rshift", None, "ashr")
+for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "=="}.items():
+    _define_comparison(_name, _symbol)
+define(operator.neg, 1, lambda a: REALS, lambda e: e.builder.fneg(e.wide(0, REALS)))
+define(abs, 1, lambda a: REALS, lambda e: e.call("fabs"))
+
+
+@intrinsic
+def run_from(typing_context: Any, start: Any) -> Any:
+    return RUN(types.int64), lambda context, builder, signature, values: values[0]

@@ -1,0 +1,152 @@
+"""Elementary functions and 3-vectors as laws, so that every device rounds much alike."""
+
+import math
+
+from evreef_sim.compute.ops import (
+    Array,
+    Int,
+    Real,
+    Vec,
+    bits_of,
+    floor,
+    from_bits,
+    law,
+    maximum,
+    minimum,
+    sqrt,
+    to_int,
+    to_real,
+    wrap,
+)
+
+Affine = tuple[Real, ...]  # The rows of a 3x4 matrix, end to end.
+
+LOG2_E = math.log2(math.e)
+LN_2 = math.log(2)
+
+
+@law
+def clamp(x: Real, low: Real, high: Real) -> Real:
+    """NaN becomes `low`, which keeps an index made from it in bounds."""
+    return minimum(maximum(x, low), high)
+
+
+@law
+def mix(a: Real, b: Real, share_of_b: Real) -> Real:
+    return a + (b - a) * share_of_b
+
+
+@law
+def smoothstep(x: Real) -> Real:
+    x = clamp(x, 0.0, 1.0)
+    return x * x * (3.0 - 2.0 * x)
+
+
+@law
+def exp(x: Real) -> Real:
+    """Relative error under 1e-5. Saturates at 2^±60, well clear of slow denormals."""
+    x = clamp(x * LOG2_E, -60.0, 60.0)
+    whole = floor(x + 0.5)
+    y = (x - whole) * LN_2
+    series = 1.0 + y * (1.0 + y * (1 / 2 + y * (1 / 6 + y * (1 / 24 + y * (1 / 120)))))
+    return series * from_bits((to_int(whole) + 127) << 23)
+
+
+@law
+def log(x: Real) -> Real:
+    """Of a positive number; error under 1e-6 plus rounding."""
+    bits = bits_of(x)
+    power = (bits - 0x3F3504F3) >> 23  # Leaves a factor between 0.707 and 1.414.
+    factor = from_bits(bits - (power << 23))
+    s = (factor - 1.0) / (factor + 1.0)
+    s2 = s * s
+    return to_real(power) * LN_2 + s * (2.0 + s2 * (2 / 3 + s2 * (2 / 5 + s2 * (2 / 7))))
+
+
+@law
+def sin_turns(turns: Real) -> Real:
+    """sin(2 pi turns), within 1e-5."""
+    quarter = turns + 0.25
+    x = (abs(quarter - floor(quarter + 0.5)) - 0.25) * math.tau
+    x2 = x * x
+    return x * (1.0 + x2 * (-1 / 6 + x2 * (1 / 120 + x2 * (-1 / 5040 + x2 * (1 / 362880)))))
+
+
+@law
+def scramble(x: Int) -> Int:
+    """A 32-bit hash: multiply and xor-shift, twice over."""
+    x = wrap(to_int(x))
+    x = wrap((x ^ ((x >> 16) & 0xFFFF)) * 0x21F0AAAD)
+    x = wrap((x ^ ((x >> 15) & 0x1FFFF)) * 0x735A2D97)
+    return x ^ ((x >> 15) & 0x1FFFF)
+
+
+@law
+def uniform(hashed: Int) -> Real:
+    """In (0, 1), from the bits of `scramble`."""
+    return (to_real(hashed & 0x7FFFFF) + 0.5) * (1 / 0x800000)
+
+
+@law
+def normal(hashed: Int) -> Real:
+    """A standard normal draw, by Box and Muller."""
+    radius = sqrt(maximum(-2.0 * log(uniform(hashed)), 0.0))
+    return radius * sin_turns(uniform(scramble(hashed)))
+
+
+@law
+def dot(a: Vec, b: Vec) -> Real:
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+
+
+@law
+def cross(a: Vec, b: Vec) -> Vec:
+    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
+
+
+@law
+def minus(a: Vec, b: Vec) -> Vec:
+    return a[0] - b[0], a[1] - b[1], a[2] - b[2]
+
+
+@law
+def scaled(a: Vec, factor: Real) -> Vec:
+    return a[0] * factor, a[1] * factor, a[2] * factor
+
+
+@law
+def along(start: Vec, direction: Vec, distance: Real) -> Vec:
+    return (
+        start[0] + direction[0] * distance,
+        start[1] + direction[1] * distance,
+        start[2] + direction[2] * distance,
+    )
+
+
+@law
+def unit(a: Vec) -> Vec:
+    return scaled(a, 1.0 / sqrt(dot(a, a) + 1e-30))
+
+
+@law
+def barycentric(a: Vec, b: Vec, c: Vec, share_b: Real, share_c: Real) -> Vec:
+    return along(along(a, minus(b, a), share_b), minus(c, a), share_c)
+
+
+@law
+def rotate(m: Affine, a: Vec) -> Vec:
+    return dot((m[0], m[1], m[2]), a), dot((m[4], m[5], m[6]), a), dot((m[8], m[9], m[10]), a)
+
+
+@law
+def transform(m: Affine, a: Vec, weight: Real) -> Vec:
+    """Of the homogeneous point (a, weight): 1 for a position, the nearness for a ray."""
+    return along(rotate(m, a), (m[3], m[7], m[11]), weight)
+
+
+@law
+def affine_at(table: Array, start: int) -> Affine:
+    """A matrix that all lanes share."""
+    t, i = table, start
+    top = t[i], t[i + 1], t[i + 2], t[i + 3], t[i + 4], t[i + 5]
+    return (*top, t[i + 6], t[i + 7], t[i + 8], t[i + 9], t[i + 10], t[i + 11])

@@ -1,0 +1,202 @@
+"""What a law may use beside Python's operators.
+
+A *law* is a function of one pixel, sample or triangle. Its arguments are sixteen lanes on the CPU
+and scalars on CUDA, so it branches only through `where` and `any_of`, and touches memory only
+through `take` and `put`. Arrays are flat, float32 or int32, and indices are not checked.
+
+Each operation's body below is its meaning for scalars; its decorator gives the one for lanes.
+"""
+
+import math
+import threading
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+from numba import types
+from numba.core import cgutils
+from numba.extending import overload
+
+from evreef_sim.compute.lanes import INTS, MASK, REALS, Emitter, common, define, is_wide
+
+Real = Any
+Int = Any
+Mask = Any
+Index = Any  # The item that a kernel is at: an integer, or a run of sixteen.
+Array = Any  # On the host or on the card.
+Vec = tuple[Real, Real, Real]
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+CPU_OPTIONS = {"error_model": "numpy", "_nrt": False}
+registered: list[Callable[..., Any]] = []  # Every law and operation, for other devices.
+
+
+def _register(function: F, applies: Callable[..., bool]) -> F:
+    options = {**CPU_OPTIONS, "forceinline": True}
+    overload(function, jit_options=options, strict=False, target="cpu")(
+        lambda *kinds: function if applies(*kinds) else None
+    )
+    registered.append(function)
+    return function
+
+
+def law(function: F) -> F:
+    """Make a function callable from kernels on any device. It stays callable from Python."""
+    return _register(function, lambda *kinds: True)
+
+
+def _operation(result: Callable[..., Any], emit: Callable[[Emitter], Any]) -> Callable[[F], F]:
+    def decorate(function: F) -> F:
+        define(function, function.__code__.co_argcount, result, emit)
+        return _register(function, lambda *kinds: not is_wide(*kinds))
+
+    return decorate
+
+
+@_operation(lambda mask, a, b: common(a, b), lambda e: e.choose(e.wide(0, MASK), 1))
+def where(mask: Mask, a: Any, b: Any) -> Any:
+    return a if mask else b
+
+
+@_operation(lambda mask: types.boolean, Emitter.any_set)
+def any_of(mask: Mask) -> bool:
+    return mask
+
+
+@_operation(common, lambda e: e.choose(e.compare("<"), 0))
+def minimum(a: Any, b: Any) -> Any:
+    """The smaller; `b` if `a` is NaN."""
+    return a if a < b else b
+
+
+@_operation(common, lambda e: e.choose(e.compare(">"), 0))
+def maximum(a: Any, b: Any) -> Any:
+    """The larger; `b` if `a` is NaN."""
+    return a if a > b else b
+
+
+@_operation(lambda x: REALS, lambda e: e.call("floor"))
+def floor(x: Real) -> Real:
+    return np.float32(math.floor(x))
+
+
+@_operation(lambda x: REALS, lambda e: e.call("sqrt"))
+def sqrt(x: Real) -> Real:
+    return np.float32(math.sqrt(np.float32(x)))
+
+
+@_operation(lambda x: INTS, lambda e: e.wide(0, INTS))
+def to_int(x: Any) -> Int:
+    """Rounds towards zero. Clamp first: the result is undefined beyond int32."""
+    return int(x)
+
+
+@_operation(lambda x: REALS, lambda e: e.wide(0, REALS))
+def to_real(x: Any) -> Real:
+    return np.float32(x)
+
+
+@_operation(lambda x: INTS, lambda e: e.wide(0, INTS))
+def wrap(x: Int) -> Int:
+    """Overflow as int32 does."""
+    return ((x + 0x80000000) & 0xFFFFFFFF) - 0x80000000
+
+
+@_operation(lambda x: INTS, lambda e: e.builder.bitcast(e.values[0], INTS.vector))
+def bits_of(x: Real) -> Int:
+    return int(np.float32(x).view(np.int32))
+
+
+@_operation(lambda x: REALS, lambda e: e.builder.bitcast(e.values[0], REALS.vector))
+def from_bits(x: Int) -> Real:
+    return np.int32(x).view(np.float32)
+
+
+@_operation(lambda at: types.int64, lambda e: e.values[0])
+def first(at: Index) -> int:
+    """A scalar index, to look up what all sixteen items of an aligned run share."""
+    return at
+
+
+@_operation(lambda array, index: common(array.dtype), lambda e: e.load(1)[0])
+def take(array: Array, index: Int) -> Any:
+    return array[index]
+
+
+def _taking(count: int) -> Callable[[F], F]:
+    return _operation(
+        lambda array, index: types.UniTuple(common(array.dtype), count),
+        lambda e: e.context.make_tuple(e.builder, e.result, e.load(count)),
+    )
+
+
+@_taking(2)
+def take2(array: Array, index: Int) -> Any:
+    return array[index], array[index + 1]
+
+
+@_taking(4)
+def take4(array: Array, index: Int) -> Any:
+    return take2(array, index) + take2(array, index + 2)
+
+
+@_taking(16)
+def take16(array: Array, index: Int) -> Any:
+    low = take4(array, index) + take4(array, index + 4)
+    return low + take4(array, index + 8) + take4(array, index + 12)
+
+
+@_operation(lambda *kinds: types.none, lambda e: e.store([(e.values[2], e.kinds[2])]))
+def put(array: Array, index: Int, value: Any) -> None:
+    array[index] = value
+
+
+def _store_tuple(e: Emitter) -> None:
+    e.store(list(zip(cgutils.unpack_tuple(e.builder, e.values[2]), e.kinds[2], strict=True)))
+
+
+@_operation(lambda *kinds: types.none, _store_tuple)
+def put2(array: Array, index: Int, values: Any) -> None:
+    array[index], array[index + 1] = values
+
+
+@_operation(lambda *kinds: types.none, _store_tuple)
+def put16(array: Array, index: Int, values: Any) -> None:
+    put2(array, index, values[0:2])
+    put2(array, index + 2, values[2:4])
+    put2(array, index + 4, values[4:6])
+    put2(array, index + 6, values[6:8])
+    put2(array, index + 8, values[8:10])
+    put2(array, index + 10, values[10:12])
+    put2(array, index + 12, values[12:14])
+    put2(array, index + 14, values[14:16])
+
+
+_reserving = threading.Lock()
+
+
+def reserve(counters: Array, which: int, mask: Mask) -> Int:
+    """A fresh slot from `counters[which]` wherever `mask` holds, in no promised order.
+
+    The body serves uncompiled callers; CUDA replaces it with an atomic addition.
+    """
+    with _reserving:
+        slot = int(counters[which])
+        counters[which] = slot + int(mask)
+    return slot
+
+
+define(reserve, 3, lambda *kinds: INTS, Emitter.reserve)
+
+
+@law
+def slot_in(capacity: int, counters: Array, which: int, mask: Mask) -> Int:
+    """Where to append to a list. Its last slot takes what is masked out or does not fit."""
+    return where(mask, minimum(reserve(counters, which, mask), capacity - 1), capacity - 1)
+
+
+@law
+def append(items: Array, counters: Array, which: int, mask: Mask, value: Any) -> None:
+    if any_of(mask):
+        put(items, slot_in(len(items), counters, which, mask), value)

@@ -1,0 +1,85 @@
+"""Runs laws on sixteen lanes at a time, without the GIL."""
+
+import threading
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numba
+import numpy as np
+
+from evreef_sim.compute.caching import named_by_source
+from evreef_sim.compute.lanes import WIDTH, run_from
+from evreef_sim.compute.ops import CPU_OPTIONS, Array, law, put, take, to_int, where
+from evreef_sim.render.coverage import Raster, blocks_of, block_start, covered, lane_position
+
+_ALIGNMENT = 64  # Bytes: a vector that straddles two cache lines costs double.
+_making = threading.Lock()
+
+
+@law
+def draw_listed(listed: Array, counters: Array, records: Array, raster: Raster, stamp: int) -> None:
+    lane_x, lane_y = lane_position(raster, to_int(run_from(0)))
+    for item in range(counters[0]):
+        triangle = listed[item]
+        record, left, top, right, bottom = blocks_of(raster, records, triangle)
+        for row in range(top, bottom):
+            for column in range(left, right):
+                start, x, y = block_start(raster, row, column)
+                inside, nearness = covered(raster, record, x + lane_x, y + lane_y)
+                at = run_from(start)
+                nearest = take(raster.nearness, at)
+                wins = inside & (nearness >= nearest)
+                put(raster.nearness, at, where(wins, nearness, nearest))
+                put(raster.triangles, at, where(wins, triangle, take(raster.triangles, at)))
+                raster.stamps[start >> 6] = stamp
+
+
+def _compiled(kernel: Callable[..., None], body: Callable[..., None]) -> Callable[..., None]:
+    return numba.njit(nogil=True, cache=True, **CPU_OPTIONS)(named_by_source(kernel, body))
+
+
+@cache
+def _for_each(body: Callable[..., None]) -> Callable[..., None]:
+    def kernel(count: int, arguments: tuple) -> None:
+        for start in range(0, count, WIDTH):
+            body(run_from(start), *arguments)
+
+    return _compiled(kernel, body)
+
+
+@cache
+def _rasteriser() -> Callable[..., None]:
+    def kernel(arguments: tuple) -> None:
+        draw_listed(*arguments)
+
+    return _compiled(kernel, draw_listed)
+
+
+class Cpu:
+    name = "cpu"
+    renders_in_threads = True
+
+    def zeros(self, size: int, dtype: type = np.float32) -> Array:
+        padded: np.ndarray = np.zeros(size + _ALIGNMENT, dtype)
+        skip = -padded.ctypes.data % _ALIGNMENT // padded.itemsize
+        return padded[skip : skip + size]
+
+    def upload(self, values: np.ndarray, out: Array | None = None) -> Array:
+        if out is None:
+            return np.ascontiguousarray(values).reshape(-1)
+        out[: values.size] = values.reshape(-1)
+        return out
+
+    def download(self, array: Array, size: int | None = None) -> np.ndarray:
+        return array[:size]
+
+    def each(self, law: Callable[..., None], count: int, *arguments: Any) -> None:
+        with _making:
+            kernel = _for_each(law)
+        kernel(count, arguments)
+
+    def rasterise(self, *arguments: Any) -> None:
+        with _making:
+            kernel = _rasteriser()
+        kernel(arguments)

@@ -1,0 +1,55 @@
+"""How finely space and time are sampled."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from evreef_sim.render.canvas import reals
+from evreef_sim.render.shading import Shading
+from evreef_sim.render.textures import Filter
+
+QualityName = Literal["draft", "default", "reference"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Quality:
+    """Lengths are image motion in pixels, which `quantile` of the pixels stay within."""
+
+    shading: Shading
+    quantile: float
+    probe_stride_px: int
+    step_px: float  # Between two samples of a pixel's brightness.
+    warps: bool = True  # If not, every step is rendered in full and what follows is unused.
+    key_px: float = 0.0  # Between key frames.
+    parallax_px: float = 0.0  # Of near against far, between key frames.
+    overlay_px: float = 0.0  # Between drawings of the moving bodies.
+    sharpening: float = 0.0
+
+
+def _shading(split_above: float, max_taps: int, level_sharpness: float) -> Shading:
+    return Shading(reals(split_above)[0], Filter(*reals(max_taps, level_sharpness)))
+
+
+QUALITIES: dict[str, Quality] = {
+    "draft": Quality(
+        shading=_shading(2.0, 1, 64),
+        quantile=0.8,
+        probe_stride_px=8,
+        step_px=1.5,
+        key_px=40,
+        parallax_px=20,
+        overlay_px=3,
+    ),
+    "default": Quality(
+        shading=_shading(0.004, 4, 4),
+        quantile=0.95,
+        probe_stride_px=6,
+        step_px=0.5,
+        key_px=16,
+        parallax_px=8,
+        overlay_px=1.0,
+        sharpening=0.03,
+    ),
+    "reference": Quality(
+        shading=_shading(-1.0, 16, 1), quantile=1.0, probe_stride_px=1, step_px=0.1, warps=False
+    ),
+}

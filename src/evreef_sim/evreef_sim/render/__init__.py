@@ -1,0 +1,1 @@
+"""Visibility, light and labels for one instant."""

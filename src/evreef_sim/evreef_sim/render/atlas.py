@@ -1,0 +1,131 @@
+"""Every texture of a scene, with its smaller levels, in one array.
+
+A texel is three 10-bit square roots of linear values, which keeps dark colours smooth and decodes
+with one product. Each level has a wrapped border of one texel, and its bottom row comes first.
+"""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+from PIL import Image
+
+from evreef_data.errors import InputError
+from evreef_scene.model import Look
+from evreef_sim.compute.ops import Array
+
+MAX_TEXTURE_SIDE = 8192
+MAX_LEVELS = 1 << 15
+MAX_TEXELS = 1 << 29
+TEXEL_MAX = 1023
+
+_BYTES = np.arange(256) / 255
+_LINEAR_OF_SRGB = np.where(_BYTES <= 0.04045, _BYTES / 12.92, ((_BYTES + 0.055) / 1.055) ** 2.4)
+
+
+class Atlas(NamedTuple):
+    texels: Array
+    levels: Array  # For each: start, width, height, and how many smaller levels follow.
+
+
+def _codes(linear: np.ndarray) -> np.ndarray:
+    return np.rint(np.sqrt(np.clip(linear, 0, 1)) * TEXEL_MAX).astype(np.int32)
+
+
+@njit(cache=True, nogil=True)
+def _encode(image: np.ndarray, codes: np.ndarray, out: np.ndarray) -> None:
+    for y in range(image.shape[0]):
+        row, target = image[image.shape[0] - 1 - y], out[y + 1]
+        for x in range(image.shape[1]):
+            target[x + 1] = codes[row[x, 0]] | codes[row[x, 1]] << 10 | codes[row[x, 2]] << 20
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _halve(level: np.ndarray, out: np.ndarray) -> None:
+    """Average the 2x2 texels nearest to each new centre; sizes may be odd."""
+    height, width = out.shape[0] - 2, out.shape[1] - 2
+    down, across = (level.shape[0] - 2) / height, (level.shape[1] - 2) / width
+    for y in range(height):
+        top = int((y + 0.5) * down + 0.5)
+        for x in range(width):
+            left, texel = int((x + 0.5) * across + 0.5), 0
+            for shift in (0, 10, 20):
+                total = 0
+                for corner in range(4):
+                    code = level[top + (corner >> 1), left + (corner & 1)] >> shift & TEXEL_MAX
+                    total += code * code
+                texel |= int(np.sqrt(np.float32(total)) * 0.5 + 0.5) << shift
+            out[y + 1, x + 1] = texel
+
+
+def _wrap_border(level: np.ndarray) -> np.ndarray:
+    level[0], level[-1] = level[-2], level[1]
+    level[:, 0], level[:, -1] = level[:, -2], level[:, 1]
+    return level
+
+
+def _read_levels(path: Path, linear_of_byte: np.ndarray) -> list[np.ndarray]:
+    try:
+        with Image.open(path) as file:
+            if max(file.size) > MAX_TEXTURE_SIDE:
+                raise InputError(f"{path}: a texture may be at most {MAX_TEXTURE_SIDE} px a side")
+            if file.mode.startswith("I"):  # Pillow clips 16-bit gray where it should scale it.
+                image = np.dstack([(np.asarray(file) >> 8).astype(np.uint8)] * 3)
+            else:
+                image = np.asarray(file.convert("RGB"))
+    except (OSError, Image.DecompressionBombError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(f"{path}: cannot read this texture: {cause}") from None
+    height, width = image.shape[:2]
+    levels = [np.empty((height + 2, width + 2), np.int32)]
+    _encode(image, _codes(linear_of_byte), levels[0])
+    while max(height, width) > 1:
+        height, width = max(height // 2, 1), max(width // 2, 1)
+        levels.append(np.empty((height + 2, width + 2), np.int32))
+        _halve(_wrap_border(levels[-2]), levels[-1])
+    _wrap_border(levels[-1])
+    return levels
+
+
+class AtlasBuilder:
+    def __init__(self) -> None:
+        self._levels: list[np.ndarray] = []
+        self._rows: list[tuple[int, int, int, int]] = []
+        self._first_rows: dict[object, int] = {}
+        self._size = 0
+        self._flat((0.5, 0.5, 1.0))  # Row 0 is the normal map that changes nothing.
+
+    def code_of(self, look: Look, *, has_uvs: bool) -> int:
+        """The first level's row of the colour << 15 | that of the normal map."""
+        if not has_uvs:
+            return self._flat(look.rgb) << 15
+        colour = self._file(look.texture, True) if look.texture else self._flat(look.rgb)
+        return colour << 15 | (self._file(look.normal_map, False) if look.normal_map else 0)
+
+    def build(self) -> Atlas:
+        texels = np.concatenate([level.ravel() for level in self._levels])
+        return Atlas(texels, np.array(self._rows, np.int32).ravel())
+
+    def _flat(self, rgb: tuple[float, float, float]) -> int:
+        if rgb not in self._first_rows:
+            red, green, blue = _codes(np.array(rgb))
+            self._add(rgb, [np.full((3, 3), red | green << 10 | blue << 20, np.int32)])
+        return self._first_rows[rgb]
+
+    def _file(self, path: Path, is_srgb: bool) -> int:
+        if (path, is_srgb) not in self._first_rows:
+            self._add((path, is_srgb), _read_levels(path, _LINEAR_OF_SRGB if is_srgb else _BYTES))
+            if self._size > MAX_TEXELS:
+                raise InputError(f"{path}: takes the scene past its limit of {MAX_TEXELS} texels")
+        return self._first_rows[path, is_srgb]
+
+    def _add(self, key: object, levels: list[np.ndarray]) -> None:
+        self._first_rows[key] = len(self._rows)
+        for index, level in enumerate(levels):
+            height, width = level.shape
+            self._rows.append((self._size, width - 2, height - 2, len(levels) - 1 - index))
+            self._size += level.size
+        self._levels += levels
+        if len(self._rows) > MAX_LEVELS:
+            raise InputError(f"the scene's looks need more than the limit of {MAX_LEVELS} levels")

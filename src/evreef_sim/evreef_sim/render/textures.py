@@ -1,0 +1,99 @@
+"""Anisotropic texture filtering."""
+
+from typing import NamedTuple
+
+from evreef_sim.compute.maths import LOG2_E, along, clamp, log, scaled
+from evreef_sim.compute.ops import (
+    Int,
+    Real,
+    Vec,
+    any_of,
+    floor,
+    law,
+    maximum,
+    minimum,
+    sqrt,
+    take2,
+    take4,
+    to_int,
+    to_real,
+    where,
+)
+from evreef_sim.render.atlas import TEXEL_MAX, Atlas
+
+# u and v, then their changes from one sample to the next: du/dx, dv/dx, du/dy, dv/dy.
+Footprint = tuple[Real, Real, Real, Real, Real, Real]
+
+# A level's texels should be this share of the footprint's width: averaging and then interpolating
+# has the variance of a box 1.7 texels wide.
+TEXEL_SHARE = 0.7
+
+
+class Filter(NamedTuple):
+    max_taps: Real  # Along the footprint's long axis.
+    level_sharpness: Real  # 1 always blends two levels; more blends only where they hand over.
+
+
+@law
+def _decoded(texel: Int) -> Vec:
+    red, green = to_real(texel & TEXEL_MAX), to_real((texel >> 10) & TEXEL_MAX)
+    blue = to_real(texel >> 20)
+    return red * red, green * green, blue * blue
+
+
+@law
+def _add_bilinear(total: Vec, atlas: Atlas, level: tuple, u: Real, v: Real, weight: Real) -> Vec:
+    start, width, height, _ = level
+    x = clamp(u - floor(u), 0.0, 1.0) * to_real(width) + 0.5
+    y = clamp(v - floor(v), 0.0, 1.0) * to_real(height) + 0.5
+    right, upper = x - floor(x), (y - floor(y)) * weight
+    lower = weight - upper
+    index = start + to_int(y) * (width + 2) + to_int(x)
+    a, b = take2(atlas.texels, index)
+    c, d = take2(atlas.texels, index + width + 2)
+    total = along(along(total, _decoded(a), lower - lower * right), _decoded(b), lower * right)
+    return along(along(total, _decoded(c), upper - upper * right), _decoded(d), upper * right)
+
+
+@law
+def _ellipse(ux: Real, vx: Real, uy: Real, vy: Real) -> tuple[Real, Real, Real, Real]:
+    """The footprint's long and short axes, and the long one's direction."""
+    uu, uv, vv = ux * ux + uy * uy, ux * vx + uy * vy, vx * vx + vy * vy
+    half_gap = 0.5 * (uu - vv)
+    spread = sqrt(half_gap * half_gap + uv * uv)
+    long = sqrt(0.5 * (uu + vv) + spread + 1e-12)
+    du = where(half_gap > 0.0, spread + half_gap, uv)
+    dv = where(half_gap > 0.0, uv, spread - half_gap)
+    inverse = 1.0 / sqrt(du * du + dv * dv + 1e-24)
+    return long, abs(ux * vy - uy * vx) / long, du * inverse, dv * inverse
+
+
+@law
+def filtered(atlas: Atlas, row: Int, footprint: Footprint, quality: Filter) -> Vec:
+    """The texture whose first level is `row`, averaged over the footprint."""
+    u, v, ux, vx, uy, vy = footprint
+    _, width, height, smaller = take4(atlas.levels, 4 * row)
+    across, up = to_real(width), to_real(height)
+    long, short, du, dv = _ellipse(ux * across, vx * up, uy * across, vy * up)
+    breadth = maximum(maximum(short, long / quality.max_taps), 1 / TEXEL_SHARE)
+    taps = where(smaller > 0, clamp(floor(long / breadth + 0.7), 1.0, quality.max_taps), 1.0)
+    # Space the taps so that they add just the variance that one tap lacks.
+    pitch = sqrt(maximum(long * long - breadth * breadth, 0.0) / maximum(taps * taps - 1.0, 1.0))
+    du, dv = du * pitch / across, dv * pitch / up
+
+    detail = clamp(log(breadth * TEXEL_SHARE) * LOG2_E, 0.0, to_real(smaller))
+    blend = clamp((detail - floor(detail) - 0.5) * quality.level_sharpness + 0.5, 0.0, 1.0)
+    detail = floor(detail) + blend
+    total = (u * 0.0, u * 0.0, u * 0.0)
+    for coarser in range(2):
+        step = floor(detail) + coarser
+        share = (1.0 - abs(detail - step)) / taps
+        if any_of(share > 1e-4):
+            level = take4(atlas.levels, 4 * (row + minimum(to_int(step), smaller)))
+            tap = 0
+            while any_of(taps > tap):
+                offset = tap - 0.5 * (taps - 1.0)
+                weight = where((taps > tap) & (share > 1e-4), share, 0.0)
+                total = _add_bilinear(total, atlas, level, u + du * offset, v + dv * offset, weight)
+                tap += 1
+    return scaled(total, 1 / TEXEL_MAX**2)

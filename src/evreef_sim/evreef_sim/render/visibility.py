@@ -1,0 +1,79 @@
+"""The buffers that hold what is seen at each sample, and drawing into them."""
+
+import numpy as np
+
+from evreef_sim.compute.device import Device
+from evreef_sim.compute.maths import Affine
+from evreef_sim.compute.ops import Array, Index, first, law, put
+from evreef_sim.render.canvas import Canvas
+from evreef_sim.render.coverage import Raster
+from evreef_sim.render.geometry import Geometry, set_up
+
+EVERYWHERE = 0  # As a stamp: not just where the last drawing touched.
+
+
+@law
+def touched(stamps: Array, cell: int, stamp: int) -> bool:
+    return stamp == EVERYWHERE or stamps[cell >> 4] == stamp
+
+
+@law
+def wipe(at: Index, samples: Raster, stamp: int, centres: Raster, with_centres: bool) -> None:
+    if touched(samples.stamps, first(at), stamp):
+        for quarter in range(4):
+            sample = at + (3 * (first(at) & -16) + 16 * quarter)
+            put(samples.nearness, sample, 0.0)
+            put(samples.triangles, sample, 0)
+    if with_centres and first(at) < len(centres.nearness):
+        put(centres.nearness, at, 0.0)
+        put(centres.triangles, at, 0)
+
+
+class Visibility:
+    def __init__(self, device: Device, geometry: Geometry, canvas: Canvas) -> None:
+        self._device, self._geometry, self.canvas = device, geometry, canvas
+        self.cell_count = canvas.columns * canvas.rows
+        self.samples = self._raster(4 * self.cell_count, False, canvas.columns // 4)
+        self.centres = self._raster(self.cell_count // 4, True, canvas.columns // 32)
+        self.records = device.zeros(16 * geometry.count)
+        self._listed = device.zeros(geometry.count + 1, np.int32)
+        self.counters = device.zeros(4, np.int32)  # Listed triangles, then the shader's lists.
+        self.stamp = EVERYWHERE
+        self._drawings_since_wipe = 0
+
+    def _raster(self, size: int, of_centres: bool, blocks_in_row: int) -> Raster:
+        zeros, limit = self._device.zeros, np.float32(1 / self.canvas.near_m)
+        stamps = zeros(size // 64 + 1, np.int32)
+        return Raster(zeros(size), zeros(size, np.int32), stamps, of_centres, blocks_in_row, limit)
+
+    def wipe(self, *, with_centres: bool = False) -> None:
+        stamp = self.stamp if self._drawings_since_wipe == 1 else EVERYWHERE
+        self._device.each(wipe, self.cell_count, self.samples, stamp, self.centres, with_centres)
+        self._drawings_since_wipe = 0
+
+    def draw(
+        self,
+        triangles: range,
+        poses: Array,
+        camera_from_world: Affine,
+        *,
+        with_centres: bool = False,
+    ) -> None:
+        """Draw over what is there."""
+        self.stamp = self.stamp % 2**30 + 1
+        self._drawings_since_wipe += 1
+        self._device.upload(np.zeros(4, np.int32), self.counters)
+        self._device.each(
+            set_up,
+            len(triangles),
+            triangles.start,
+            self._geometry,
+            poses,
+            self.canvas,
+            camera_from_world,
+            self.records,
+            self._listed,
+            self.counters,
+        )
+        for raster in (self.samples, self.centres)[: 1 + with_centres]:
+            self._device.rasterise(self._listed, self.counters, self.records, raster, self.stamp)

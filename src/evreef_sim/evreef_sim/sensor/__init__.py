@@ -1,0 +1,1 @@
+"""From rendered instants to events."""
