@@ -7,8 +7,12 @@ import click
 import numpy as np
 
 from evreef_scene.meshes import write_obj
+from evreef_scene.write import write_scene
+from evreef_scenegen.draft import renamed_files
+from evreef_scenegen.generate import generate_scene
 from evreef_scenegen.grow import corals, fish, ground, vehicle
 from evreef_scenegen.grow.paint import save_picture
+from evreef_scenegen.reef import ReefConfig
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -47,11 +51,22 @@ def grow_vehicle(folder: Path) -> None:
     save_picture(folder / "palette.png", vehicle.palette())
 
 
+def write_scenarios(folder: Path) -> None:
+    """Seed 0 of the built-in scenes. They name the assets in place, and share one seabed."""
+    for name, config in (("reef", ReefConfig()), ("rocky", ReefConfig(clusters=0))):
+        draft, _ = generate_scene(ROOT, config, seed=0)
+        linked = renamed_files(draft.root, lambda file: ".." / Path(file).relative_to(ROOT))
+        write_scene(linked, folder / f"{name}.scn")
+    seabed = ROOT / "assets" / "seabed" / "seabed.obj"
+    write_obj(seabed, draft.meshes[seabed.as_posix()])
+
+
 GROWERS = {
     "seabed": grow_seabed,
     "corals": grow_corals,
     "fish": grow_fish,
     "bluerov2": grow_vehicle,
+    "scenarios": write_scenarios,
 }
 
 
@@ -59,7 +74,7 @@ GROWERS = {
 @click.argument("parts", nargs=-1, type=click.Choice(list(GROWERS)))
 def main(parts: tuple[str, ...]) -> None:
     for part in parts or GROWERS:
-        folder = ROOT / "assets" / part
+        folder = ROOT / part if part == "scenarios" else ROOT / "assets" / part
         folder.mkdir(parents=True, exist_ok=True)
         GROWERS[part](folder)
 

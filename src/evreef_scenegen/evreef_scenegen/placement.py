@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from evreef_scenegen.surfaces import upright
 
 MAX_SLOPE_DEG = 30.0
 MAX_CORALS = 10_000
+MAX_SITES = 100_000  # Of a finer seafloor, only so many vertices are considered.
 GAP_M = 0.01
 CENTRE_CANDIDATES = 12
 
@@ -25,6 +27,14 @@ class Model:
     looks: tuple[Look, ...]
     scales: tuple[float, float] = (0.7, 1.3)
     share: int = 1  # How often it is dealt, beside the other models.
+
+    @cached_property
+    def radius_m(self) -> float:
+        return np.hypot(*self.mesh.vertices[:, :2].T).max()
+
+    @cached_property
+    def height_m(self) -> float:
+        return np.abs(self.mesh.vertices[:, 2]).max()
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -51,22 +61,27 @@ class Sites:
 
     def __init__(
         self,
-        floor: Mesh,
-        source: object,
+        points: np.ndarray,
+        normals: np.ndarray,
+        source: str,
         allowed: np.ndarray | bool = True,
         central: np.ndarray | bool = True,
     ) -> None:
         """Clusters are centred on `central` vertices, and spread over `allowed` ones."""
-        usable = allowed & (-floor.normals[:, 2] >= np.cos(np.radians(MAX_SLOPE_DEG)))
+        usable = allowed & (-normals[:, 2] >= np.cos(np.radians(MAX_SLOPE_DEG)))
         if not usable.any():
             raise InputError(
                 f"{source}: no vertex faces within {MAX_SLOPE_DEG:.0f} degrees of up, which is -z"
             )
+        kept = np.flatnonzero(usable)
+        if len(kept) > MAX_SITES:
+            kept = np.random.default_rng(0).choice(kept, MAX_SITES, replace=False)
         self.source = source
-        self.points, self.normals = floor.vertices[usable], floor.normals[usable]
+        self.points, self.normals = points[kept], normals[kept]
         self.plan = self.points[:, 0] + 1j * self.points[:, 1]
         self.lean = np.hypot(self.normals[:, 0], self.normals[:, 1])
-        self.centres = np.flatnonzero((usable & central)[usable] | ~(usable & central).any())
+        inner = (usable & central)[kept]
+        self.centres = np.flatnonzero(inner if inner.any() else ~inner)
         self.room_m = np.full(len(self.points), np.inf)
 
     def claim(self, vertices: np.ndarray, centre: np.ndarray) -> None:
@@ -75,8 +90,7 @@ class Sites:
         np.minimum(self.room_m, gaps_m, out=self.room_m)
 
     def fitting(self, model: Model, scale: float) -> np.ndarray:
-        x, y, z = model.mesh.vertices.T
-        return self.room_m >= scale * (np.hypot(x, y).max() + np.abs(z).max() * self.lean)
+        return self.room_m >= scale * (model.radius_m + model.height_m * self.lean)
 
 
 def place_corals(
@@ -88,20 +102,20 @@ def place_corals(
 ) -> Iterator[Coral]:
     """Each coral takes the free vertex nearest its cluster's centre, give or take a little."""
     if clusters * per_cluster > MAX_CORALS:
-        raise InputError(
-            f"{clusters} clusters of {per_cluster} are more corals than fit the limit of {MAX_CORALS}"
-        )
+        raise InputError(f"{clusters * per_cluster} corals do not fit the limit of {MAX_CORALS}")
+    smallest = min(models, key=lambda model: model.scales[0] * model.radius_m)
     deck = _dealt(rng, models)
     apart_m = np.full(len(sites.plan), np.inf)
-    for cluster in range(clusters):
+    for cluster in range(clusters if per_cluster else 0):
         candidates = rng.choice(sites.centres, CENTRE_CANDIDATES)
         distance_m = np.abs(sites.plan - sites.plan[candidates[apart_m[candidates].argmax()]])
         apart_m = np.minimum(apart_m, distance_m)
         cost = distance_m * rng.uniform(1.0, 1.4, len(distance_m))
         for index in range(per_cluster):
-            model = next(deck)
-            low, high = model.scales
-            for scale in (round(low * (high / low) ** rng.random(), 3), low):
+            dealt = next(deck)
+            low, high = dealt.scales
+            wanted = float(f"{low * (high / low) ** rng.random():.4g}")
+            for model, scale in ((dealt, wanted), (dealt, low), (smallest, smallest.scales[0])):
                 if (free := sites.fitting(model, scale)).any():
                     break
             else:

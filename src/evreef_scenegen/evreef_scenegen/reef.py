@@ -6,6 +6,7 @@ from typing import Annotated
 
 import numpy as np
 from msgspec import Meta
+from tqdm import tqdm
 
 from evreef_data.config import Config
 from evreef_scene.model import Body, Ocean, Part, Scene, Sun
@@ -34,7 +35,9 @@ def seeded_corals(
     seed: int, sites: Sites, models: Sequence[Model], config: ReefConfig
 ) -> list[Coral]:
     rng = np.random.default_rng([seed, 2])
-    return list(place_corals(rng, sites, models, config.clusters, config.per_cluster))
+    corals = place_corals(rng, sites, models, config.clusters, config.per_cluster)
+    total = config.clusters * config.per_cluster
+    return list(tqdm(corals, total=total, unit="coral", delay=1, disable=None, leave=False))
 
 
 def seabed_sites(seabed: Seabed, config: ReefConfig) -> Sites:
@@ -43,7 +46,8 @@ def seabed_sites(seabed: Seabed, config: ReefConfig) -> Sites:
     out_m = (x**4 + y**4) ** 0.25
     reach_m = max(3.0, np.sqrt(GROUND_PER_CORAL_M2 * config.clusters * config.per_cluster) / 2)
     allowed = (seabed.rock > 0.04) & (out_m < config.size_m / 2 * (1 + PLATEAU) / 2)
-    return Sites(seabed.mesh, f"a seabed of {config.size_m:g} m", allowed, out_m < reach_m)
+    source = f"a seabed of {config.size_m:g} m"
+    return Sites(seabed.mesh.vertices, seabed.mesh.normals, source, allowed, out_m < reach_m)
 
 
 def reef_scene(seabed: Seabed, corals: Sequence[Coral], source: str) -> Scene:

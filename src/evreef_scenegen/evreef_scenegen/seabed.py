@@ -22,6 +22,10 @@ class Seabed(NamedTuple):
     rock: np.ndarray  # For each vertex, 0 on sand and up to 1 on solid rock.
 
 
+def seabed_look(assets: Path) -> Look:
+    return Look(name="ground", texture=assets / "seabed" / "seabed.jpg")
+
+
 def grow_seabed(
     rng: np.random.Generator, assets: Path, size_m: float, depth_m: float, relief_m: float
 ) -> Seabed:
@@ -54,4 +58,4 @@ def grow_seabed(
         normals=unit(np.stack([slope_x, slope_y, -np.ones_like(z)], axis=-1).reshape(-1, 3)),
         uvs=np.stack([uv.real, uv.imag], axis=-1).reshape(-1, 2),
     )
-    return Seabed(mesh, Look(name="seabed", texture=assets / "seabed" / "seabed.jpg"), rock.ravel())
+    return Seabed(mesh, seabed_look(assets), rock.ravel())

@@ -73,6 +73,7 @@ def _can(centre: np.ndarray, half: float, radius: float, swatch: float) -> Mesh:
 
 def hull() -> Mesh:
     dome = [(0.15 + 0.052 * np.sin(a), 0.052 * np.cos(a)) for a in np.linspace(0, np.pi / 2, 4)]
+    mast = [(0.16, 0.01), (0.24, 0.01), (0.245, 0.022), (0.295, 0.022), (0.295, 0)]
     parts = [
         _can(-0.02 * Z, 0.15, 0.056, ACRYLIC),
         _lathe(-0.02 * Z, X, dome, ACRYLIC),
@@ -81,8 +82,8 @@ def hull() -> Mesh:
         _can(0.115 * Z, 0.15, 0.042, GREY),
         _can(np.array([-0.2, 0, -0.02]), 0.045, 0.007, YELLOW),  # The tether.
         _bar((0, -0.165, 0.16), (0, 0.165, 0.16), 0.01, 0.26),
-        _lathe(0 * Z, Z, [(0.16, 0.01), (0.24, 0.01), (0.245, 0.022), (0.295, 0.022), (0.295, 0)], GREY),
-    ]  # fmt: skip
+        _lathe(np.zeros(3), Z, mast, GREY),
+    ]
     for side in (-1, 1):
         y = 0.165 * side
         frame = [

@@ -1,0 +1,110 @@
+"""A scenario that is being put together, and saving it with the files that it needs."""
+
+import copy
+import hashlib
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from xml.etree.ElementTree import Element, SubElement
+
+import numpy as np
+
+from evreef_data.staging import staged
+from evreef_scene.load import scene_from_xml
+from evreef_scene.meshes import write_obj
+from evreef_scene.model import Look, Mesh, Scene
+from evreef_scene.write import look_element, static_element, write_scene
+
+STORE = "evreef_files"
+_FILE_ATTRIBUTES = ("filename", "texture", "normal_map")
+
+
+def renamed_files(root: Element, rename: Callable[[str], Path]) -> Element:
+    """A copy in which every mesh, height map and texture has the name that `rename` gives it."""
+    root = copy.deepcopy(root)
+    for element in root.iter():
+        for key in _FILE_ATTRIBUTES:
+            if name := element.get(key):
+                element.set(key, rename(name).as_posix())
+    return root
+
+
+class Draft:
+    """Files are named by absolute paths until it is saved. Those of `base` stay where they are."""
+
+    def __init__(self, base: Element, data_dir: Path, source: str) -> None:
+        self.root = renamed_files(base, lambda name: (data_dir / name).resolve())
+        self.source = source
+        self.meshes: dict[str, Mesh] = {}  # Written as OBJ in place of the files of these names.
+        self._linked = {e.get(key) for e in self.root.iter() for key in _FILE_ATTRIBUTES}
+        self._names = {element.get("name") for element in self.root.iter()}
+        self._looks: dict[Look, str] = {}
+        self._rock = ""
+
+    def section(self, tag: str) -> Element:
+        """Stonefish reads only the first section of most kinds."""
+        found = self.root.find(tag)
+        return SubElement(self.root, tag) if found is None else found
+
+    def unused_name(self, wanted: str) -> str:
+        wanted = "".join(c if c.isalnum() else "_" for c in wanted)  # Stonefish would expand `$`.
+        name, number = wanted, 1
+        while name in self._names:
+            number += 1
+            name = f"{wanted}_{number}"
+        self._names.add(name)
+        return name
+
+    def add_look(self, look: Look) -> str:
+        if look not in self._looks:
+            element = look_element(look)
+            self._looks[look] = self.unused_name(look.name)
+            element.set("name", self._looks[look])
+            self.section("looks").append(element)
+        return self._looks[look]
+
+    def add_static(
+        self, name: str, path: Path, mesh: Mesh, look: Look, pose: np.ndarray, scale: float = 1.0
+    ) -> None:
+        if not self._rock:
+            self._rock = self.unused_name("reef_rock")
+            materials = self.section("materials")
+            rock = Element("material", name=self._rock, density="2500", restitution="0.3")
+            materials.insert(len(materials.findall("material")), rock)
+        file = path.absolute().as_posix()
+        self.meshes[file] = mesh
+        self.root.append(
+            static_element(
+                self.unused_name(name), file, self.add_look(look), self._rock, pose, scale
+            )
+        )
+
+    def scene(self) -> Scene:
+        return scene_from_xml(self.root, Path(), source=self.source, meshes=self.meshes)
+
+    def save(self, path: Path, force: bool = False) -> None:
+        """Files go to `evreef_files/DIGEST/` beside it: scenes share them; none is replaced."""
+        with staged(path, force=force) as new:
+            stored: dict[str, Path] = {}
+
+            def store(name: str) -> Path:
+                if name in self._linked and name not in self.meshes:
+                    return Path(name)
+                if name not in stored:
+                    stored[name] = self._store(Path(name), new.parent, path.resolve().parent)
+                return stored[name]
+
+            write_scene(renamed_files(self.root, store), new)
+
+    def _store(self, source: Path, scratch: Path, data_dir: Path) -> Path:
+        file = scratch / source.name.replace("$", "_")
+        if (mesh := self.meshes.get(source.as_posix())) is None:
+            shutil.copyfile(source, file)
+        else:
+            file = file.with_suffix(".obj")
+            write_obj(file, mesh)
+        name = Path(STORE, hashlib.sha256(file.read_bytes()).hexdigest()[:12], file.name)
+        (data_dir / name).parent.mkdir(parents=True, exist_ok=True)
+        if not (data_dir / name).exists():
+            file.replace(data_dir / name)
+        return name

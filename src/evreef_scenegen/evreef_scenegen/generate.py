@@ -1,0 +1,113 @@
+"""A Stonefish scenario with corals, from a grown seabed or from users' own parts."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from xml.etree.ElementTree import Element, SubElement
+
+import numpy as np
+
+from evreef_scene.expand import expand_scene
+from evreef_scene.write import pose_attributes
+from evreef_scenegen import own
+from evreef_scenegen.catalogue import read_models
+from evreef_scenegen.draft import Draft, renamed_files
+from evreef_scenegen.placement import Coral, Sites
+from evreef_scenegen.reef import OCEAN, SUN, ReefConfig, seabed_sites, seeded_corals, seeded_seabed
+
+START_HEIGHT_M = 1.9  # Of the vehicle above the ground, which clears the tallest coral.
+MIN_START_DEPTH_M = 0.3
+
+
+def generate_scene(
+    share: Path,
+    config: ReefConfig,
+    seed: int,
+    *,
+    base: Path | None = None,
+    seafloor: Path | None = None,
+    models: Sequence[Path] = (),
+    scales: tuple[float, float] = (0.7, 1.3),
+    data_dir: Path | None = None,
+    packages: Mapping[str, Path | str] | None = None,
+    params: Mapping[str, str] | None = None,
+) -> tuple[Draft, list[Coral]]:
+    """Nothing is written until `Draft.save`. `share` holds `assets/` and `scenarios/`.
+
+    `scales` is the range of sizes for `models`. Without a `base`, the scene gets our BlueROV2.
+    """
+    assets = share.absolute() / "assets"
+    if base is None:
+        draft = Draft(Element("scenario"), Path(), "scene")
+    else:
+        root = expand_scene(base, data_dir=data_dir, packages=packages, params=params)
+        draft = Draft(root, data_dir or base.parent, str(base))
+    if draft.root.find("environment") is None:
+        draft.root.insert(0, _environment())
+    kinds = [own.read_model(path, scales) for path in models] or read_models(assets)
+    sites = _lay_floor(draft, seafloor, assets, config, seed)
+    corals = seeded_corals(seed, sites, kinds, config)
+    for coral in corals:
+        model = coral.model
+        draft.add_static(
+            coral.name, model.path, model.mesh, coral.look, coral.world_from_body, coral.scale
+        )
+    if base is None:
+        _add_vehicle(draft, share.absolute(), sites, corals)
+    return draft, corals
+
+
+def _lay_floor(
+    draft: Draft, seafloor: Path | None, assets: Path, config: ReefConfig, seed: int
+) -> Sites:
+    scene = draft.scene()
+    if seafloor is not None:
+        if floor := own.body_with_mesh(draft.root, scene, seafloor):
+            mesh = own.world_mesh(floor.parts[0], floor.world_from_body)
+        else:
+            mesh, look = own.read_seafloor(seafloor, assets)
+            draft.add_static("seafloor", seafloor, mesh, look, np.eye(4))
+        sites = Sites(mesh.vertices, mesh.normals, str(seafloor))
+    elif floor := own.widest_ground(scene):
+        sites = own.ground_sites(floor, f"{draft.source}: {floor.name}")
+    else:
+        seabed = seeded_seabed(seed, assets, config)
+        path = assets / "seabed" / "seabed.obj"
+        draft.add_static("seabed", path, seabed.mesh, seabed.look, np.eye(4))
+        sites = seabed_sites(seabed, config)
+    own.keep_clear(sites, scene, floor)
+    return sites
+
+
+def _environment() -> Element:
+    environment = Element("environment")
+    SubElement(environment, "ned", latitude="-18.3", longitude="147.7")
+    ocean = SubElement(environment, "ocean")
+    SubElement(ocean, "water", density=f"{OCEAN.density:g}", jerlov=f"{OCEAN.jerlov:g}")
+    SubElement(ocean, "waves", height=f"{OCEAN.wave_height:g}")
+    SubElement(ocean, "particles", enabled=str(OCEAN.particles).lower())
+    sun = {"azimuth": f"{SUN.azimuth_deg:g}", "elevation": f"{SUN.elevation_deg:g}"}
+    SubElement(SubElement(environment, "atmosphere"), "sun", sun)
+    return environment
+
+
+def _add_vehicle(draft: Draft, share: Path, sites: Sites, corals: Sequence[Coral]) -> None:
+    """It starts above the coral, or else the ground, nearest to the middle of them all."""
+    spots = np.array([coral.world_from_body[:3, 3] for coral in corals]) if corals else sites.points
+    start = np.eye(4)
+    start[:3, 3] = spots[np.hypot(*(spots - spots.mean(axis=0))[:, :2].T).argmin()]
+    around = np.abs(sites.plan - complex(*start[:2, 3])) < 1.0
+    start[2, 3] = sites.points[around, 2].min() - START_HEIGHT_M
+    if start[2, 3] < MIN_START_DEPTH_M:
+        logging.warning(
+            f"{sites.source}: too shallow for the BlueROV2, which is left out; "
+            "z is the depth below the surface"
+        )
+        return
+    vehicle = expand_scene(share / "scenarios" / "bluerov2.scn")
+    for element in renamed_files(vehicle, share.joinpath):
+        if element.tag == "robot":
+            element.findall("world_transform")[0].attrib = pose_attributes(start)
+            draft.root.append(element)
+        else:
+            draft.section(element.tag).extend(element)
