@@ -24,7 +24,7 @@ def seeded(name: str) -> np.random.Generator:
 
 def grow_seabed(folder: Path) -> None:
     picture, rock = ground.grow_ground(seeded("seabed"))
-    save_picture(folder / "seabed.jpg", picture, quality=55)
+    save_picture(folder / "seabed.jpg", picture, quality=75)
     save_picture(folder / "rock.png", rock)
 
 
@@ -36,7 +36,7 @@ def grow_corals(folder: Path) -> None:
             write_obj(folder / f"{name}.obj", corals.planted(growth.mesh))
             for index, pair in enumerate(palettes.split()[variant :: corals.VARIANTS]):
                 body, accent = (f"#{code}" for code in pair.split(":"))
-                save_picture(folder / f"{name}_{index}.jpg", growth.skin(body, accent), quality=70)
+                save_picture(folder / f"{name}_{index}.jpg", growth.skin(body, accent), quality=80)
 
 
 def grow_fish(folder: Path) -> None:

@@ -124,6 +124,7 @@ def test_a_base_without_ground_gets_a_seabed_and_keeps_its_looks():
 def test_a_public_base_keeps_its_vehicle(public_data):
     scene = generated(public_data / "stonefish" / "minimal.scn")
     assert (scene.counts["static"], len(scene.vehicle.thrusters)) == (62, 6)
+    assert np.hypot(*coral_poses(scene)[:, :2, 3].T).mean() < 4.5
 
 
 def test_nothing_is_replaced_without_force(slope):

@@ -69,7 +69,7 @@ def _lay_floor(
             draft.add_static("seafloor", seafloor, mesh, look, np.eye(4))
         sites = Sites(mesh.vertices, mesh.normals, str(seafloor))
     elif floor := own.widest_ground(scene):
-        sites = own.ground_sites(floor, f"{draft.source}: {floor.name}")
+        sites = own.ground_sites(floor, scene)
     else:
         seabed = seeded_seabed(seed, assets, config)
         path = assets / "seabed" / "seabed.obj"

@@ -18,6 +18,7 @@ from evreef_scenegen.surfaces import unit
 
 CORAL_COLOURS = ((0.62, 0.38, 0.14), (0.7, 0.22, 0.3), (0.33, 0.2, 0.55), (0.3, 0.45, 0.15))
 MIN_FLOOR_M = 3.0
+CLUSTER_REACH_M = 4.0
 LATTICE_M = 0.15
 LATTICE_REACH_M = 12.0
 
@@ -86,22 +87,34 @@ def world_mesh(part: Part, world_from_body: np.ndarray) -> Mesh:
     return replace(part.mesh, vertices=vertices, normals=unit(part.mesh.normals @ placed[:3, :3].T))
 
 
-def ground_sites(body: Body, source: str) -> Sites:
-    """Its vertices; or, on a plane, a box or another coarse shape, a lattice of points on top."""
+def ground_sites(body: Body, scene: Scene) -> Sites:
+    """Its vertices; or, on a plane, a box or another coarse shape, a lattice of points on top.
+
+    Clusters gather around the scene's robot, since such ground can be kilometres wide.
+    """
     mesh = world_mesh(body.parts[0], body.world_from_body)
     low, high = mesh.vertices.min(axis=0), mesh.vertices.max(axis=0)
-    if len(mesh.vertices) > max(100, np.prod((high - low)[:2])):
-        return Sites(mesh.vertices, mesh.normals, source)
+    robot = scene.vehicle or next(iter(scene.robots), None)
+    middle = robot.world_from_body[:3, 3].clip(low, high) if robot else (low + high) / 2
+    points, normals = mesh.vertices, mesh.normals
+    if len(points) <= max(100, np.prod((high - low)[:2])):
+        points, normals = _lattice(body, np.array([*middle[:2], low[2] - 1]))
+    central = np.hypot(*(points - middle)[:, :2].T) < CLUSTER_REACH_M
+    return Sites(points, normals, f"{scene.source}: {body.name}", central=central)
+
+
+def _lattice(body: Body, middle: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where rays that fall from a level grid around `middle` meet the body, and its normals."""
     from evreef_scene.clearance import build_obstacles, ranges  # Numba is slow to import.
 
     steps = np.arange(-LATTICE_REACH_M, LATTICE_REACH_M, LATTICE_M)
     x, y = (grid.ravel() for grid in np.meshgrid(steps, steps))
-    above = np.c_[x + (low[0] + high[0]) / 2, y + (low[1] + high[1]) / 2, 0 * x + low[2] - 1]
+    above = middle + np.c_[x, y, np.zeros_like(x)]
     obstacles, down = build_obstacles([body]), np.array([0.0, 0.0, 1.0])
     drop_m, triangles = ranges(obstacles, above, down)
     hit = triangles >= 0
     a, b, c = obstacles.corners[triangles[hit]].swapaxes(0, 1)
-    return Sites(above[hit] + drop_m[hit, None] * down, unit(np.cross(b - a, c - a)), source)
+    return above[hit] + drop_m[hit, None] * down, unit(np.cross(b - a, c - a))
 
 
 def keep_clear(sites: Sites, scene: Scene, floor: Body | None) -> None:

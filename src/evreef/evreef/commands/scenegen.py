@@ -6,21 +6,14 @@ from pathlib import Path
 
 import click
 
-_PATH = click.Path(path_type=Path)
-
-
-def _pairs(_: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
-    for pair in given:
-        if "=" not in pair:
-            raise click.BadParameter(f"{pair!r} is not {option.metavar}")
-    return dict(pair.split("=", 1) for pair in given)
+from evreef.commands._options import PATH, scene_file_options
 
 
 @click.command()
-@click.argument("base", type=_PATH, required=False)
-@click.option("-o", "--output", type=_PATH, required=True, help="The .scn file to write.")
-@click.option("--seafloor", type=_PATH, metavar="MESH", help="Plant on this mesh's vertices.")
-@click.option("--model", "models", type=_PATH, metavar="MESH", multiple=True, help="Your corals.")
+@click.argument("base", type=PATH, required=False)
+@click.option("-o", "--output", type=PATH, required=True, help="The .scn file to write.")
+@click.option("--seafloor", type=PATH, metavar="MESH", help="Plant on this mesh's vertices.")
+@click.option("--model", "models", type=PATH, metavar="MESH", multiple=True, help="Your corals.")
 @click.option("--clusters", default=3, show_default=True, help="How many clusters.")
 @click.option("--per-cluster", default=20, show_default=True, help="Corals in each cluster.")
 @click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True)
@@ -36,13 +29,7 @@ def _pairs(_: click.Context, option: click.Parameter, given: tuple[str, ...]) ->
 @click.option("--size", "size_m", type=float, help="Side of a grown seabed in m.  [default: 24]")
 @click.option("--depth", "depth_m", type=float, help="Its mean depth in m.  [default: 6]")
 @click.option("--relief", "relief_m", type=float, help="Its outcrops' height in m.  [default: 1]")
-@click.option("--data-dir", type=_PATH, help="Where BASE's files are.  [default: its folder]")
-@click.option(
-    "--package", "packages", metavar="NAME=DIR", multiple=True, callback=_pairs, help="For $(find)."
-)
-@click.option(
-    "--param", "params", metavar="NAME=VALUE", multiple=True, callback=_pairs, help="For $(param)."
-)
+@scene_file_options
 @click.option("--force", is_flag=True, help="Replace the output if it exists.")
 @click.option("--json", "as_json", is_flag=True, help="Report as JSON.")
 def command(

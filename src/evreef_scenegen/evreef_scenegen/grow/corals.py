@@ -37,7 +37,7 @@ class Growth(NamedTuple):
     def skin(self, body: str, accent: str) -> np.ndarray:
         # Light that bounces in a crevice takes on the body's colour, so shadows are saturated.
         base, light = mix(body, accent, self.accent.clip(0, 1)), self.light.clip(0.12, 1.15)
-        return base ** (1 + 0.6 * (1 - light[..., None])) * light[..., None] ** 0.8
+        return base ** (1 + 0.5 * (1 - light[..., None])) * light[..., None] ** 0.8
 
 
 def _wobble(rng: Rng, angle: np.ndarray, low: int, high: int) -> np.ndarray:
@@ -82,15 +82,15 @@ def _foot_shadow(size: int) -> np.ndarray:
 def brain(rng: Rng) -> Growth:
     ridges = maze(rng, 512, rng.uniform(27, 33))
     mesh = _mound(0.28, rng.uniform(0.22, 0.3), 1 + 0.05 * noise(rng, 512, 2), 8)
-    light = 0.55 + 0.45 * ramp(ridges, -1.4, 0.3) + 0.05 * noise(rng, 512, 4, 120)
-    return Growth(mesh, light * _foot_shadow(512), ramp(ridges, 0.1, -0.7))
+    light = 0.76 + 0.24 * ramp(ridges, -1.4, 0.3) + 0.05 * noise(rng, 512, 4, 120)
+    return Growth(mesh, light * _foot_shadow(512), 0.8 * ramp(ridges, 0.4, -1.1))
 
 
 def boulder(rng: Rng) -> Growth:
     """Porites: a heap of rounded lobes."""
     lobes, knobs = np.sqrt(cells(rng, 384, 6)), cells(rng, 384, 22)
     swell = 0.74 + 0.28 * lobes + 0.06 * noise(rng, 384, 2)
-    light = (0.3 + 0.74 * lobes) * (0.8 + 0.24 * knobs) + 0.04 * noise(rng, 384, 30, 120)
+    light = (0.42 + 0.62 * lobes) * (0.8 + 0.24 * knobs) + 0.04 * noise(rng, 384, 30, 120)
     accent = ramp(lobes + 0.12 * noise(rng, 384, 4, 40), 0.7, 1.2)
     return Growth(
         _mound(0.38, rng.uniform(0.32, 0.45), swell, 12), light * _foot_shadow(384), accent
@@ -101,14 +101,14 @@ def dome(rng: Rng) -> Growth:
     """Star coral: a low dome paved with cups."""
     cups = cells(rng, 384, int(rng.integers(24, 32)))
     mesh = _mound(0.2, rng.uniform(0.13, 0.2), 1 + 0.06 * noise(rng, 384, 2), 7)
-    light = 1 - 0.55 * ramp(cups, 0.25, 0.65) + 0.4 * ramp(cups, 0.8, 0.97)
+    light = 1 - 0.33 * ramp(cups, 0.25, 0.65) + 0.25 * ramp(cups, 0.8, 0.97)
     return Growth(mesh, (light + 0.06 * noise(rng, 384, 4, 20)) * _foot_shadow(384), cups**3)
 
 
 def rock(rng: Rng) -> Growth:
     cracks = ramp(np.abs(noise(rng, 384, 3, 14)), 0.0, 0.35)
     pits = ramp(noise(rng, 384, 25, 60), 1.0, 1.8)
-    light = (0.5 + 0.45 * cracks) * (1 - 0.6 * pits) + 0.11 * noise(rng, 384, 8, 120)
+    light = (0.66 + 0.3 * cracks) * (1 - 0.4 * pits) + 0.07 * noise(rng, 384, 8, 120)
     mesh = _mound(0.3, rng.uniform(0.18, 0.28), 1 + 0.1 * noise(rng, 384, 1.5, 5), 7)
     return Growth(mesh, light * _foot_shadow(384), ramp(noise(rng, 384, 5, 60), 0.2, 0.6))
 
@@ -138,9 +138,9 @@ def table(rng: Rng) -> Growth:
         _tilted(rng, _plate(rng, 0.28, 0.09, 0.02, 26), 0.1 * side, 0.27 * side, 0.14),
     ]
     tips, out = cells(rng, 384, 42), np.abs(_disc_texels(384))
-    light = (0.5 + 0.58 * tips) * (0.75 + 0.25 * out + 0.07 * noise(rng, 384, 4, 16))
+    light = (0.72 + 0.32 * tips) * (0.75 + 0.25 * out + 0.07 * noise(rng, 384, 4, 16))
     rim = ramp(out + 0.03 * noise(rng, 384, 10, 40), 0.84, 1.0)
-    return Growth(merged(tiers), light + 0.3 * rim, rim + 0.6 * ramp(tips, 0.8, 1.0))
+    return Growth(merged(tiers), light + 0.3 * rim, rim + 0.35 * ramp(tips, 0.7, 1.0))
 
 
 def lettuce(rng: Rng) -> Growth:
@@ -170,7 +170,7 @@ def _twig(
 def _branch_maps(rng: Rng, polyps: int, pale_from: float) -> tuple[np.ndarray, np.ndarray]:
     """Dark deep in the colony (v = 0), and pale at the tips (v = 1)."""
     _, v = texel_uvs(128)
-    light = (0.35 + 0.7 * v) * (0.75 + 0.35 * cells(rng, 128, polyps))
+    light = (0.5 + 0.55 * v) * (0.82 + 0.25 * cells(rng, 128, polyps))
     return light, ramp(v, pale_from, 0.97)
 
 
@@ -274,7 +274,7 @@ def _vase(rng: Rng, height_m: float, radius_m: float, belly: float, sides: int) 
 def _vase_maps(relief: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     _, v = texel_uvs(len(relief))
     light = np.interp(v, [0, 0.4, 0.7, 0.76, 0.9], [0.5, 0.9, 1.1, 0.55, 0.1])
-    return light * (0.55 + 0.5 * relief), ramp(np.abs(v - 0.7), 0.12, 0.0)
+    return light * (0.68 + 0.37 * relief), ramp(np.abs(v - 0.7), 0.12, 0.0)
 
 
 def tube_sponge(rng: Rng) -> Growth:

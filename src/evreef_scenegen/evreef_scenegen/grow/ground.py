@@ -126,6 +126,12 @@ class Ground:
         )
         self.picture *= np.exp(-np.clip(hollow, -0.14, 1.2))[..., None]
 
+    def soften(self) -> None:
+        """Fine contrast sets the event rate, and with it the time and disk that a run takes."""
+        brightness = np.log(self.picture[..., 1].clip(0.02))
+        fine, coarse = (brightness - blurred(brightness, m / self.texel_m) for m in (0.02, 0.12))
+        self.picture *= 1.08 * np.exp(-0.3 * fine - 0.27 * coarse)[..., None]
+
 
 def grow_ground(rng: np.random.Generator, size: int = 4096) -> tuple[np.ndarray, np.ndarray]:
     """The colour picture, and a small one that is 0 on sand and rises to 1 deep inside rock."""
@@ -135,6 +141,7 @@ def grow_ground(rng: np.random.Generator, size: int = 4096) -> tuple[np.ndarray,
     ground.encrust()
     ground.scatter()
     ground.shade_crevices()
+    ground.soften()
     rock = 0.75 * blurred(ramp(ground.rockiness, -0.15, 0.8), 0.22 / ground.texel_m)
     rock += blurred(ground.height_m, 0.06 / ground.texel_m)
     step = size // ROCK_MAP_SIZE
