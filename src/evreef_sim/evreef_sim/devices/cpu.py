@@ -18,21 +18,26 @@ _making = threading.Lock()
 
 
 @law
-def draw_listed(listed: Array, counters: Array, records: Array, raster: Raster, stamp: int) -> None:
+def _draw(records: Array, triangle: int, raster: Raster, stamp: int) -> None:
     lane_x, lane_y = lane_position(raster, to_int(run_from(0)))
-    for item in range(counters[0]):
-        triangle = listed[item]
-        record, left, top, right, bottom = blocks_of(raster, records, triangle)
-        for row in range(top, bottom):
-            for column in range(left, right):
-                start, x, y = block_start(raster, row, column)
-                inside, nearness = covered(raster, record, x + lane_x, y + lane_y)
-                at = run_from(start)
-                nearest = take(raster.nearness, at)
-                wins = inside & (nearness >= nearest)
-                put(raster.nearness, at, where(wins, nearness, nearest))
-                put(raster.triangles, at, where(wins, triangle, take(raster.triangles, at)))
-                raster.stamps[start >> 6] = stamp
+    record, left, top, right, bottom = blocks_of(raster, records, triangle)
+    for row in range(top, bottom):
+        for column in range(left, right):
+            start, x, y = block_start(raster, row, column)
+            inside, nearness = covered(raster, record, x + lane_x, y + lane_y)
+            at = run_from(start)
+            nearest = take(raster.nearness, at)
+            wins = inside & (nearness >= nearest)
+            put(raster.nearness, at, where(wins, nearness, nearest))
+            put(raster.triangles, at, where(wins, triangle, take(raster.triangles, at)))
+            raster.stamps[start >> 6] = stamp
+
+
+@law
+def draw_listed(listed: Array, counters: Array, records: Array, rasters: tuple, stamp: int) -> None:
+    for raster in rasters:
+        for item in range(counters[0]):
+            _draw(records, listed[item], raster, stamp)
 
 
 def _compiled(kernel: Callable[..., None], body: Callable[..., None]) -> Callable[..., None]:

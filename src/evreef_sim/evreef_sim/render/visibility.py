@@ -75,5 +75,5 @@ class Visibility:
             self._listed,
             self.counters,
         )
-        for raster in (self.samples, self.centres)[: 1 + with_centres]:
-            self._device.rasterise(self._listed, self.counters, self.records, raster, self.stamp)
+        rasters = (self.samples, self.centres)[: 1 + with_centres]
+        self._device.rasterise(self._listed, self.counters, self.records, rasters, self.stamp)

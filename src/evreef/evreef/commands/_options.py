@@ -1,0 +1,37 @@
+"""Options that several commands share."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+PATH = click.Path(path_type=Path)
+
+
+def sensor_size(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    if not (match := re.fullmatch(r"(\d{1,9})[xX](\d{1,9})", text.strip())):
+        raise click.BadParameter(f"{text!r} is not a size such as 346x260")
+    return int(match[1]), int(match[2])
+
+
+def _pairs(_: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    for pair in given:
+        if "=" not in pair:
+            raise click.BadParameter(f"{pair!r} is not {option.metavar}")
+    return dict(pair.split("=", 1) for pair in given)
+
+
+def scene_file_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """`data_dir`, `packages` and `params`: what a .scn file needs to be read."""
+    pairs: dict[str, Any] = {"multiple": True, "callback": _pairs}
+    for option in (
+        click.option("--param", "params", metavar="NAME=VALUE", help="For $(param).", **pairs),
+        click.option("--package", "packages", metavar="NAME=DIR", help="For $(find).", **pairs),
+        click.option("--data-dir", type=PATH, help="The scene's files.  [default: its folder]"),
+    ):
+        command = option(command)
+    return command

@@ -1,0 +1,73 @@
+"""`evreef simulate`."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+from evreef.commands._options import PATH, scene_file_options, sensor_size
+
+INTERRUPTED = 130
+PREVIEW_PIXELS = 3_000_000  # Of the sensor, over all the preview's frames.
+
+
+@click.command()
+@click.argument("scene", metavar="[reef|rocky|FILE.scn]", required=False)
+@click.option("-o", "--output", type=PATH, metavar="SEQ", required=True, help="Folder to write.")
+@click.option("--duration", "duration_s", type=float, help="Seconds.  [default: 45, or the replay]")
+@click.option("--seed", type=int, help="Grows the reef and plans the flight.  [default: 0]")
+@click.option("--camera", type=click.Choice(["down", "front"]), help="[default: down]")
+@click.option("--config", type=PATH, metavar="FILE.yaml", help="Settings; options override them.")
+@click.option("--trajectory", type=PATH, metavar="FILE", help="Replay these TUM camera poses.")
+@click.option("--sensor-size", metavar="WxH", callback=sensor_size, help="[default: 346x260]")
+@click.option("--quality", type=click.Choice(["draft", "default", "reference"]))
+@click.option("--event-hz", type=float, metavar="HZ", help="Sample brightness at a fixed rate.")
+@click.option("--water", metavar="none|I|IA|IB|II|III|1C|3C|5C|7C|9C", help="Jerlov type.")
+@click.option("--colour", is_flag=True, help="Also write colour frames.")
+@click.option("--depth", is_flag=True, help="Also write depth.")
+@click.option("--instances", is_flag=True, help="Also write instance labels.")
+@scene_file_options
+@click.option("--device", type=click.Choice(["cpu", "cuda"]), help="[default: cpu]")
+@click.option("--threads", type=click.IntRange(1, 1024), help="[default: every core]")
+@click.option("--preview/--no-preview", default=True, help="Put preview.gif in the sequence.")
+@click.option("--force", is_flag=True, help="Replace the sequence if it exists.")
+@click.option("--json", "as_json", is_flag=True, help="Report as JSON.")
+def command(
+    output: Path,
+    config: Path | None,
+    threads: int | None,
+    preview: bool,
+    force: bool,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Fly a scene and record events, gray frames and exact optical flow."""
+    from evreef.settings import read_settings
+    from evreef.simulate import simulate
+
+    outputs = [name for name in ("colour", "depth", "instances") if options.pop(name)]
+    settings = read_settings(config, outputs=outputs or None, **options)
+    report = simulate(settings, output, force=force, threads=threads, progress=True)
+    if preview and not report.interrupted:
+        _add_preview(output, settings.frame_hz)
+    speed = report.duration_s / report.recording_s
+    click.echo(
+        json.dumps(asdict(report), indent=2)
+        if as_json
+        else f"{'Interrupted; kept' if report.interrupted else 'Wrote'} {output}: "
+        f"{report.duration_s:g} s, {report.frames} frames, {report.events:,} events"
+        + (f", at {speed:.1f}x real time" if report.frames > 20 else "")
+    )
+    if report.interrupted:
+        raise click.exceptions.Exit(INTERRUPTED)
+
+
+def _add_preview(output: Path, frame_hz: float) -> None:
+    from evreef_data import Sequence
+    from evreef_data.film import Film
+
+    with Sequence(output) as sequence:
+        frames = min(max(PREVIEW_PIXELS // (sequence.width * sequence.height), 1), 30)
+        Film(sequence, duration_s=frames / frame_hz).save(output / "preview.gif")

@@ -1,0 +1,96 @@
+"""All that decides a simulated sequence. Unset values come from the scene, then from defaults."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+from evreef.builtin import BUILTIN_SCENES, ReefConfig
+from evreef.flight import FlightConfig, Mount
+from evreef_data.config import Config, Seed, read_yaml, to_config
+from evreef_data.errors import InputError
+from evreef_sim.imu import ImuConfig
+from evreef_sim.quality import QualityName
+from evreef_sim.render.water import JERLOV
+from evreef_sim.sensor.array import PixelConfig
+
+DEFAULT_DURATION_S = 45.0
+MIN_SIDE_PX, MAX_SIDE_PX, MAX_PIXELS = 4, 4096, 2560 * 1440
+
+
+class SunConfig(Config, frozen=True):
+    azimuth_deg: float | None = None
+    elevation_deg: Annotated[float, Meta(ge=-90, le=90)] | None = None
+
+
+class Settings(Config, frozen=True, kw_only=True):
+    scene: str = "reef"
+    data_dir: str | None = None
+    packages: dict[str, str] = {}  # noqa: RUF012
+    params: dict[str, str] = {}  # noqa: RUF012
+    reef: ReefConfig = ReefConfig()
+    water: str | None = None
+    sun: SunConfig = SunConfig()
+
+    seed: Seed = 0
+    duration_s: Annotated[float, Meta(ge=0.001)] | None = None
+    camera: Mount | None = None
+    trajectory: str | None = None
+    flight: FlightConfig = FlightConfig()
+
+    sensor_size: tuple[int, int] | None = None
+    fov_deg: Annotated[float, Meta(ge=1, le=150)] | None = None
+    pixel: dict[str, Any] = {}  # noqa: RUF012  # Any fields of `PixelConfig`.
+    frame_hz: Annotated[float, Meta(ge=1, le=1000)] = 20.0
+    imu: ImuConfig = ImuConfig()
+    outputs: tuple[Literal["colour", "depth", "instances"], ...] = ()
+
+    quality: QualityName = "default"
+    event_hz: Annotated[float, Meta(ge=1, le=100_000)] | None = None
+    device: Literal["cpu", "cuda"] = "cpu"
+
+
+def read_settings(path: Path | None = None, **options: Any) -> Settings:
+    """From a YAML file, if given, and from options, which override it unless they are None."""
+    values: dict[str, Any] = {}
+    if path is not None:
+        values = msgspec.to_builtins(checked_settings(read_yaml(path), path))
+        for key in ("scene", "data_dir", "trajectory"):
+            if values[key] is not None and values[key] not in BUILTIN_SCENES:
+                values[key] = str(path.parent / values[key])
+        values["packages"] = {name: str(path.parent / to) for name, to in values["packages"].items()}
+    for key, value in options.items():
+        if isinstance(value, Mapping):
+            values[key] = {**values.get(key, {}), **value}
+        elif value is not None:
+            values[key] = str(value) if isinstance(value, Path) else value
+    return checked_settings(values, "options")
+
+
+def checked_settings(values: Any, source: object) -> Settings:
+    """Check plain values or `Settings`. `source` names where they came from, for the message."""
+    if isinstance(values, Settings):
+        values = msgspec.to_builtins(values)
+    settings = to_config(values, Settings, source)
+    to_config(settings.pixel, PixelConfig, f"{source}: pixel")
+    if settings.sensor_size:
+        require_renderable(*settings.sensor_size, source)
+    if settings.water is None:
+        return settings
+    names = {name.lower(): name for name in ("none", *JERLOV)}
+    if settings.water.lower() not in names:
+        raise InputError(
+            f"{source}: unknown water {settings.water!r}; choose from {', '.join(names.values())}"
+        )
+    return msgspec.structs.replace(settings, water=names[settings.water.lower()])
+
+
+def require_renderable(width: int, height: int, source: object) -> None:
+    sides_fit = all(MIN_SIDE_PX <= side <= MAX_SIDE_PX for side in (width, height))
+    if not sides_fit or width * height > MAX_PIXELS:
+        raise InputError(
+            f"{source}: cannot simulate a sensor of {width}x{height}; sides must be "
+            f"{MIN_SIDE_PX} to {MAX_SIDE_PX} px, with at most {MAX_PIXELS} pixels in all"
+        )

@@ -1,0 +1,155 @@
+"""From settings to a scene, a flight and a simulator that are ready to record."""
+
+import itertools
+import logging
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+
+from evreef.builtin import BUILTIN_SCENES, builtin_scene
+from evreef.flight import Flight, plan_flight, replay_flight
+from evreef.settings import DEFAULT_DURATION_S, Settings, checked_settings, require_renderable
+from evreef_data.camera import Camera
+from evreef_data.config import to_config
+from evreef_data.errors import InputError
+from evreef_data.events import US_PER_S
+from evreef_data.poses import Trajectory
+from evreef_scene.load import load_scene
+from evreef_scene.model import EventCamera, Scene
+from evreef_sim.cast import Hull, Stretch
+from evreef_sim.devices import open_device
+from evreef_sim.render.water import JERLOV, jerlov_coefficients
+from evreef_sim.sensor.array import PixelConfig
+from evreef_sim.simulator import Recorded, Simulator
+from evreef_sim.studio import Studio
+
+FLOWN_AT_ONCE_US = 1_000_000
+
+
+def scene_of(settings: Settings) -> Scene:
+    if settings.scene in BUILTIN_SCENES:
+        scene = builtin_scene(settings.scene, settings.seed, settings.reef)
+    else:
+        scene = load_scene(
+            settings.scene,
+            data_dir=settings.data_dir,
+            packages=settings.packages,
+            params=settings.params,
+        )
+    angles = {key: to for key, to in msgspec.structs.asdict(settings.sun).items() if to is not None}
+    return replace(scene, sun=replace(scene.sun, **angles))
+
+
+def water_of(settings: Settings, scene: Scene) -> np.ndarray | None:
+    if settings.water is None:
+        return jerlov_coefficients(scene.ocean.jerlov) if scene.ocean else None
+    return None if settings.water == "none" else np.array(JERLOV[settings.water])
+
+
+def sensor_of(settings: Settings, scene: Scene) -> tuple[Camera, PixelConfig, EventCamera]:
+    given = scene.event_camera or EventCamera(name="", body_from_camera=np.eye(4))
+    width, height = settings.sensor_size or (given.width, given.height)
+    require_renderable(width, height, scene.source)
+    fields = [name for name in PixelConfig.__struct_fields__ if hasattr(given, name)]
+    values = {name: getattr(given, name) for name in fields} | settings.pixel
+    camera = Camera.from_fov(width, height, settings.fov_deg or given.fov_deg)
+    return camera, to_config(values, PixelConfig, scene.source), given
+
+
+def flight_of(settings: Settings, scene: Scene, camera: Camera) -> Flight:
+    if settings.trajectory is not None:
+        return replay_flight(settings.trajectory, settings.duration_s)
+    return plan_flight(
+        scene,
+        settings.flight,
+        camera=camera,
+        mount=settings.camera,
+        duration_s=settings.duration_s or DEFAULT_DURATION_S,
+        seed=settings.seed,
+    )
+
+
+def frame_times_us(duration_s: float, frame_hz: float) -> Iterator[int]:
+    """From 0 to the duration, inclusive; the last interval may be short."""
+    end_us = round(duration_s * US_PER_S)
+    regular = (round(count * US_PER_S / frame_hz) for count in itertools.count())
+    yield from itertools.takewhile(lambda t_us: t_us < end_us, regular)
+    yield end_us
+
+
+class Take:
+    """One recording. `scene` and `flight` stand in for those that the settings describe."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        *,
+        threads: int = 1,
+        scene: Scene | None = None,
+        flight: Flight | None = None,
+    ) -> None:
+        settings = checked_settings(settings, "settings")
+        device = open_device(settings.device)
+        self.scene = scene or scene_of(settings)
+        self.camera, pixels, given = sensor_of(settings, self.scene)
+        self.flight = flight or flight_of(settings, self.scene, self.camera)
+        duration_s = self.flight.duration_s
+        if settings.duration_s is None:  # A whole replay, to its last whole frame.
+            duration_s = math.floor(duration_s * settings.frame_hz + 1e-4) / settings.frame_hz
+            if not duration_s:
+                raise InputError(f"{settings.trajectory}: too short to hold two frames")
+        if self.scene.not_simulated:
+            logging.warning("%s", self.scene.not_simulated)
+        parts = self.flight.vehicle_parts
+        self.studio = Studio(
+            self.scene,
+            self.camera,
+            focus=self.flight.bounds,
+            water=water_of(settings, self.scene),
+            hull=Hull(parts=parts, body_from_camera=self.flight.body_from_camera) if parts else None,
+            near_m=given.near_m,
+            device=device,
+        )
+        self.simulator = Simulator(
+            self.studio,
+            pixels,
+            quality=settings.quality,
+            event_hz=settings.event_hz,
+            colour="colour" in settings.outputs,
+            seed=settings.seed,
+            threads=threads,
+        )
+        self.duration_s = duration_s
+        self.settings = msgspec.structs.replace(
+            settings,
+            duration_s=duration_s,
+            sensor_size=(self.camera.width, self.camera.height),
+            fov_deg=settings.fov_deg or given.fov_deg,
+            pixel=msgspec.to_builtins(pixels),
+        )
+        """With what the scene and the defaults decided filled in."""
+        self._flown: list[np.ndarray] = []
+
+    def record(self) -> Iterator[Recorded]:
+        return self.simulator.record(self._stretches())
+
+    def path(self) -> Trajectory:
+        """The camera's poses so far."""
+        rows = np.concatenate(self._flown)
+        return Trajectory(rows[:, 0], rows[:, 1:4], rows[:, 4:])
+
+    def _stretches(self) -> Iterator[Stretch]:
+        last_us, flown_us = round(self.duration_s * US_PER_S), 0
+        times = frame_times_us(self.duration_s, self.settings.frame_hz)
+        frames_at_once = max(int(FLOWN_AT_ONCE_US * self.settings.frame_hz / US_PER_S), 1)
+        next(times)
+        while ends_us := list(itertools.islice(times, frames_at_once)):
+            path = self.flight.advance(ends_us[-1] / US_PER_S)
+            rows = np.column_stack([path.t_s, path.positions, path.quaternions])
+            self._flown.append(rows[bool(self._flown) :])  # Pieces share their ends.
+            for start_us, end_us in itertools.pairwise([flown_us, *ends_us]):
+                yield Stretch(start_us, end_us, path, is_last=end_us == last_us)
+            flown_us = ends_us[-1]

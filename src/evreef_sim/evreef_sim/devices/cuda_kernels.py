@@ -1,0 +1,86 @@
+"""The laws as CUDA kernels, with one thread to an item."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from numba import config, cuda
+
+from evreef_sim.compute import ops
+from evreef_sim.compute.caching import named_by_source
+from evreef_sim.compute.lanes import WIDTH
+from evreef_sim.compute.ops import Array, bits_of, law
+from evreef_sim.render.coverage import block_start, blocks_of, covered, lane_position
+
+SIMULATED = bool(config.ENABLE_CUDASIM)  # Numba's CUDA simulator runs the laws as plain Python.
+
+_taught: set[Callable[..., Any]] = set()
+
+
+def _teach_new_laws() -> None:
+    from numba.cuda.extending import overload
+
+    def teach(function: Callable[..., Any], body: Callable[..., Any]) -> None:
+        _taught.add(function)
+        options = {"forceinline": True}
+        overload(function, jit_options=options, strict=False, target="cuda")(lambda *kinds: body)
+
+    for function in [ops.reserve, *ops.registered]:
+        if function not in _taught:
+            teach(function, _reserve if function is ops.reserve else function)
+
+
+def _reserve(counters: Array, which: int, mask: bool) -> int:
+    return cuda.atomic.add(counters, which, 1) if mask else 0
+
+
+def _compiled(kernel: Callable[..., None], body: Callable[..., None]) -> Any:
+    if not SIMULATED:
+        _teach_new_laws()
+    return cuda.jit(cache=not SIMULATED)(named_by_source(kernel, body))
+
+
+@cache
+def for_each(body: Callable[..., None]) -> Any:
+    def kernel(count: int, arguments: tuple) -> None:
+        for at in range(cuda.grid(1), count, cuda.gridsize(1)):
+            body(at, *arguments)
+
+    return _compiled(kernel, body)
+
+
+@law
+def sample_of(raster: Any, record: tuple, row: int, column: int, lane: int) -> tuple:
+    """A sample's index, and the bits of the triangle's nearness there; 0 if it is not covered."""
+    start, x, y = block_start(raster, row, column)
+    lane_x, lane_y = lane_position(raster, lane)
+    inside, nearness = covered(raster, record, x + lane_x, y + lane_y)
+    return start + lane, bits_of(nearness) if inside else 0
+
+
+@cache
+def rasteriser() -> Any:
+    """A block of threads to a triangle. One launch finds the nearest, and the next names it.
+
+    Both leave the largest value, which does not depend on the order in which threads run.
+    Positive floats order as their bits do.
+    """
+
+    def kernel(naming: bool, nearest: tuple, arguments: tuple) -> None:
+        listed, counters, records, rasters, stamp = arguments
+        lane, group = cuda.threadIdx.x % WIDTH, cuda.threadIdx.x // WIDTH
+        for item in range(cuda.blockIdx.x, counters[0], cuda.gridDim.x):
+            triangle = listed[item]
+            for which in range(len(rasters)):
+                raster, bits = rasters[which], nearest[which]
+                record, left, top, right, bottom = blocks_of(raster, records, triangle)
+                for row in range(top + group, bottom, cuda.blockDim.x // WIDTH):
+                    for column in range(left, right):
+                        sample, mine = sample_of(raster, record, row, column, lane)
+                        if mine > 0 and not naming:
+                            cuda.atomic.max(bits, sample, mine)
+                            raster.stamps[sample >> 6] = stamp
+                        elif mine > 0 and mine == bits[sample]:
+                            cuda.atomic.max(raster.triangles, sample, triangle)
+
+    return _compiled(kernel, sample_of)
