@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
@@ -22,6 +23,7 @@ from evreef_sim.vehicle import Vehicle
 from evreef_teleop.autopilot import Autopilot
 from evreef_teleop.mixer import ThrusterMixer
 from evreef_teleop.planner import MAX_DURATION_S, PilotConfig, plan_path
+from evreef_teleop.start import LEAST_FILL, choose_start
 from evreef_teleop.survey import Survey
 
 CONTROL_HZ = 50.0
@@ -112,7 +114,11 @@ def plan_flight(
     duration_s: float,
     seed: int = 0,
 ) -> PilotedFlight:
-    """Fly the scene's vehicle from where it stands, or else our BlueROV2 from a good place."""
+    """Fly the scene's vehicle from where it stands, or else our BlueROV2 from a good place.
+
+    Without a `mount` the scene's vehicle keeps its own camera. Ours looks down, or ahead if only
+    that shows the scene.
+    """
     if not 0 < duration_s <= MAX_DURATION_S:
         raise InputError(f"duration: must be above 0 and at most {MAX_DURATION_S:.0f} s")
     config = config or FlightConfig()
@@ -121,13 +127,21 @@ def plan_flight(
     roll, pitch, yaw = rpy_of(placed)
     # A model that is drawn lying on its side is set upright by quarter turns; keep those.
     level_from_body = pose(rpy=np.round(np.array([roll, pitch, 0]) / (np.pi / 2)) * np.pi / 2)
-    if scene.vehicle and mount is None:
-        body_from_camera = robot.event_cameras[0].body_from_camera
-    else:
-        body_from_camera = mount_camera(robot, mount or "down", config.tilt_deg, level_from_body)
-
     bodies = [body for body in scene.bodies if body.parts and body.motion is None]
     obstacles = build_obstacles(bodies)
+    rng = np.random.default_rng([seed, *b"flight"])
+
+    def surveyed(mount: Mount | None) -> Survey:
+        if mount is None:
+            body_from_camera = robot.event_cameras[0].body_from_camera
+        else:
+            body_from_camera = mount_camera(robot, mount, config.tilt_deg, level_from_body)
+        return Survey(scene, bodies, obstacles, robot, camera, body_from_camera, level_from_body)
+
+    if scene.vehicle:
+        survey, start = surveyed(mount), np.r_[placed[:3, 3], yaw]
+    else:
+        survey, start = _place(surveyed, mount, config, rng)
     ocean, current = _water(scene, config)
     vehicle = Vehicle(
         robot,
@@ -135,16 +149,16 @@ def plan_flight(
         obstacles,
         hydrodynamics=config.hydrodynamics,
         physics_hz=config.physics_hz,
-        body_from_tracked=body_from_camera,
+        body_from_tracked=survey.body_from_camera,
     )
     path = plan_path(
-        Survey(scene, bodies, obstacles, robot, camera, body_from_camera, level_from_body),
+        survey,
         vehicle.hull,
         ThrusterMixer(robot.thrusters, vehicle.hull.centre),
         config,
         duration_s=duration_s,
-        rng=np.random.default_rng([seed, *b"flight"]),
-        start=np.r_[placed[:3, 3], yaw] if scene.vehicle else None,
+        rng=rng,
+        start=start,
         current=current,
     )
     pilot = Autopilot(path, vehicle.hull, robot.thrusters, current)
@@ -152,7 +166,7 @@ def plan_flight(
     if scene.vehicle:
         state = VehicleState(vehicle.state.pose, state.twist)
     vehicle.reset(state, pilot.setpoints(0.0, state))
-    return PilotedFlight(vehicle, pilot, body_from_camera, duration_s)
+    return PilotedFlight(vehicle, pilot, survey.body_from_camera, duration_s)
 
 
 def replay_flight(path: Path | str, duration_s: float | None = None) -> Flight:
@@ -185,6 +199,28 @@ def mount_camera(
     else:
         raised_deg = 90 - (20.0 if tilt_deg is None else tilt_deg)
     return level_from_body.T @ pose(place, (math.radians(raised_deg), 0, math.pi / 2))
+
+
+def _place(
+    surveyed: Callable[[Mount], Survey],
+    mount: Mount | None,
+    config: FlightConfig,
+    rng: np.random.Generator,
+) -> tuple[Survey, np.ndarray]:
+    """The camera's mount, as its survey, and the x, y, z and yaw at which our BlueROV2 starts."""
+    survey = surveyed(mount or "down")
+    start = choose_start(survey, sum(config.altitudes_m(survey)) / 2, rng)
+    if mount is None and start.fill < LEAST_FILL:
+        ahead = surveyed("front")
+        other = choose_start(ahead, sum(config.altitudes_m(ahead)) / 2, rng)
+        if other.free and other.fill > start.fill:
+            logging.warning("%s: little lies below the vehicle, so it looks ahead", survey.source)
+            survey, start = ahead, other
+    if not start.free:
+        logging.warning("%s: found no free water to start in", survey.source)
+    elif start.fill < LEAST_FILL:
+        logging.warning("%s: found no start with much of the scene in view", survey.source)
+    return survey, start.row
 
 
 def _water(scene: Scene, config: FlightConfig) -> tuple[Ocean | None, tuple[float, float, float]]:

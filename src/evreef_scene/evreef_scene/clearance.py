@@ -72,7 +72,7 @@ def ranges(
 
 @njit(cache=True, nogil=True)
 def nearest(obstacles: Obstacles, point: Vector, limit_m: float) -> tuple[float, Vector]:
-    """The distance to the nearest surface and the offset to it; (limit_m, zeros) if none is nearer."""
+    """Distance and offset to the nearest surface; (limit_m, zeros) if none is nearer."""
     corners, _, boxes, nodes = obstacles
     best, offset, found = limit_m * limit_m, (0.0, 0.0, 0.0), False
     stack = np.empty(_STACK, np.int32)

@@ -42,7 +42,7 @@ def load_scene(
     packages: Mapping[str, Path | str] | None = None,
     params: Mapping[str, str] | None = None,
 ) -> Scene:
-    """Relative names of includes, meshes and textures start at `data_dir`, by default its folder."""
+    """Relative file names in the scene start at `data_dir`, by default the file's own folder."""
     data_dir = Path(path).parent if data_dir is None else data_dir
     root = expand_scene(path, data_dir=data_dir, packages=packages, params=params)
     return scene_from_xml(root, data_dir, source=str(path))

@@ -122,7 +122,7 @@ def _corners(faces: list[str]) -> np.ndarray:
             return np.pad(table, ((0, 0), (0, 2 - slashes)))
         except ValueError:
             pass  # Not all triangles of one form.
-    corners = []
+    corners: list[list[int]] = []
     for face in faces:
         polygon = [[int(i or 0) for i in (word + "//").split("/")[:3]] for word in face.split()]
         for k in range(2, len(polygon)):

@@ -92,7 +92,7 @@ def wing(base_chord: float, tip_chord: float, length: float, naca: str) -> Mesh:
     chord = base_chord + (tip_chord - base_chord) * v
     up = middle + 5 * thickness * half * np.sign(0.5 - u)
     skin = np.stack([(0.5 - x) * chord, length * v, -up * chord], -1)
-    sheets = [_sheet(skin, np.stack([u, v], -1))]
+    sheets = [_sheet(skin[::-1], np.stack([u, v], -1)[::-1])]
     for edge, side in zip(skin, (-1.0, 1.0), strict=True):
         cap = np.stack([edge[:21], edge[:19:-1]])
         sheets.append(_sheet(cap, np.zeros((2, 21, 2)), np.array([0, side, 0])))

@@ -14,7 +14,6 @@ from evreef_scene.vectors import Vector, along, store, vector
 from evreef_teleop.mixer import ThrusterMixer
 from evreef_teleop.path import Path, level_poses, sample, through_first
 from evreef_teleop.route import Route
-from evreef_teleop.start import choose_start
 from evreef_teleop.survey import Survey
 
 MAX_SPEED_M_S = 0.85
@@ -23,7 +22,7 @@ MAX_DURATION_S = 86_400.0
 _BLIND_SPEED_M_S = 0.5  # With little in view.
 _BRISK_M_S = 0.65  # The route should give the wanted image motion at this speed.
 _YAW_RAD_S = 0.6
-_ACCELERATION_M_S2 = 0.4
+_ACCELERATION_M_S2 = 0.4  # Of a point half a metre from the axis of a turn.
 _EFFORT = 0.9  # The rest of the thrust is for corrections.
 _SAMPLES_PER_LEG = 4
 _LEGS_PER_BLOCK = 4
@@ -40,6 +39,13 @@ class PilotConfig(Config, frozen=True):
     speed_m_s: Annotated[float, msgspec.Meta(ge=0.01, le=MAX_SPEED_M_S)] | None = None
     image_widths_per_s: Annotated[float, msgspec.Meta(ge=0.005, le=10)] = 0.23  # 80 px/s of 346.
 
+    def altitudes_m(self, survey: Survey) -> tuple[float, float]:
+        """The lowest and the highest, which are equal at a constant altitude."""
+        usual = (1.2, 2.0) if survey.level_from_camera[2, 2] > 0.7 else (0.7, 1.2)
+        low_m, high_m = sorted(self.altitude_range_m or usual)
+        middle_m = (low_m + high_m) / 2
+        return (low_m, high_m) if self.altitude == "varying" else (middle_m, middle_m)
+
 
 def plan_path(
     survey: Survey,
@@ -49,16 +55,11 @@ def plan_path(
     *,
     duration_s: float,
     rng: np.random.Generator,
-    start: np.ndarray | None = None,
+    start: np.ndarray,
     current: Vector = (0.0, 0.0, 0.0),
 ) -> Path:
-    """From `start` (x, y, z, yaw), or from a good place. A longer path begins with the shorter."""
-    looks_down = survey.level_from_camera[2, 2] > 0.7
-    low_m, high_m = sorted(config.altitude_range_m or ((1.2, 2.0) if looks_down else (0.7, 1.2)))
-    middle_m = (low_m + high_m) / 2
-    if start is None:
-        start = choose_start(survey, middle_m, rng)
-    altitudes_m = (low_m, high_m) if config.altitude == "varying" else (middle_m, middle_m)
+    """From `start` (x, y, z, yaw). A longer path begins with the shorter."""
+    altitudes_m = config.altitudes_m(survey)
     motion_per_m = 0.0 if config.speed_m_s else config.image_widths_per_s / _BRISK_M_S
     route = iter(Route(survey, start, altitudes_m, motion_per_m, mixer.can_sway, rng))
     knots = through_first(np.array(list(itertools.islice(route, 2))))
@@ -115,7 +116,7 @@ def _least_pace(
         [
             np.linalg.norm(rates[:, :3], axis=1) / (0.97 * MAX_SPEED_M_S),
             np.abs(rates[:, 3]) / _YAW_RAD_S,
-            np.sqrt(np.linalg.norm(bends, axis=1) / _ACCELERATION_M_S2),
+            np.sqrt(np.linalg.norm(bends * (1, 1, 1, 0.5), axis=1) / _ACCELERATION_M_S2),
             np.full(len(rows), 0.3),
         ],
         axis=0,

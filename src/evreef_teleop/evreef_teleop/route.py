@@ -39,7 +39,7 @@ class Route:
         self._here, self._course, self._turn = start, float(start[3]), 0.0
         self._before, self._motion_per_m = start, motion_per_m
         self._rays = survey.rays(5, 4)
-        self._legs = 0
+        self._legs = self._swing_legs = 0
         self._crab_rad = _CRAB_RAD * can_sway * rng.choice([-1, 1])
         self._rates = rng.uniform([0.3, 0.3], [0.5, 0.5]) * [1, rng.choice([-1, 1])]
         near_home = np.linalg.norm(start[:2] - survey.home) < 3 * survey.roam_m
@@ -54,6 +54,8 @@ class Route:
             if self._patience <= 0 or math.dist(self._goal, self._here[:2]) < 1.5 * LEG_M:
                 self._choose_goal()
             row, turn = self._leg(_TURNS[:_GENTLE], (0.0, -0.3)) or self._escape()
+            swings_on = (row[3] - self._here[3]) * (self._here[3] - self._before[3]) > 0
+            self._swing_legs = self._swing_legs + 1 if swings_on else 1
             self._before, self._here = self._here, row
             self._course, self._turn = self._course + turn, turn
 
@@ -114,12 +116,14 @@ class Route:
         outlying_m = survey.outlying_m(rows[:, :2] + 2 * ahead[:, :2])
         open_m, _ = ranges(survey.obstacles, here[:3], ahead, 3.0, see_backs=True)
         score = 3 * grounded.mean(axis=1) + 2 * grounded[:, -1] + 0.7 * open_m
-        score += 2 * np.minimum(view.filled, 0.7) + view.sights + 0.1 * self._rng.random(len(turns))
+        score += 6 * np.minimum(view.filled, 0.6) + view.sights + 0.1 * self._rng.random(len(turns))
         score -= 1.2 * self._off_course(self._goal, here[:2], courses)
         score -= 0.8 * np.maximum(outlying_m - survey.outlying_m(self._goal) - 1, 0)
         if self._motion_per_m:
             score += 5 * np.minimum(view.motion / (self._motion_per_m * length_m), 1.0)
-        score -= 0.8 * turns**2 + 1.2 * (turns - self._turn) ** 2
+        score -= 0.8 * turns**2 + 2 * (turns - self._turn) ** 2
+        # The image stands still whenever the bow reverses its swing, so a swing must last.
+        score -= 3 * (self._swing_legs < 3) * ((yaws - here[3]) * (here[3] - self._before[3]) < 0)
 
         need_m = survey.radius_m + MARGIN_M
         # A scene may start its vehicle closer than that; it must then come no closer.

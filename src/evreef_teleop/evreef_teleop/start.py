@@ -1,6 +1,6 @@
 """Where to put a vehicle into a scene that has none. Rows are x, y, z and yaw."""
 
-import logging
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,11 +15,17 @@ _SAFE_FILL = 0.24  # A coarse grid of rays may overstate the fill.
 _AXES = np.vstack([np.eye(3), -np.eye(3)])
 
 
-def choose_start(survey: Survey, altitude_m: float, rng: np.random.Generator) -> np.ndarray:
+class Start(NamedTuple):
+    row: np.ndarray
+    free: bool  # False if no place had room for the hull.
+    fill: float  # The share of the image that static bodies fill, or any if none is static.
+
+
+def choose_start(survey: Survey, altitude_m: float, rng: np.random.Generator) -> Start:
     """A row in free water, from which static bodies fill much of the image if they can."""
     rows = _in_open_water(survey, rng)
     if not len(survey.obstacles.corners):
-        return rows[0]
+        return Start(rows[0], True, 0.0)
     reach_m = max(altitude_m, 2 * survey.radius_m)
     facing = _facing_triangles(survey, rng.uniform(0.5, 1.5, _CANDIDATES) * reach_m, rng)
     over = _over_ground(survey, altitude_m, rng)
@@ -32,11 +38,7 @@ def choose_start(survey: Survey, altitude_m: float, rng: np.random.Generator) ->
         rows = np.vstack([rows[best], close])
         score, free, fill = _judge(survey, rows, altitude_m, survey.rays(24, 18))
         best = np.argmax(score)
-    if not free[best]:
-        logging.warning("%s: found no free water to start in", survey.source)
-    elif survey.static.any() and fill[best] < LEAST_FILL:
-        logging.warning("%s: found no start with much of the scene in view", survey.source)
-    return rows[best]
+    return Start(rows[best], bool(free[best]), float(fill[best]))
 
 
 def _judge(
@@ -105,7 +107,7 @@ def _hull_is_clear(survey: Survey, rows: np.ndarray) -> np.ndarray:
     balls = survey.hull[0] + (np.indices((5, 5, 3)).reshape(3, -1).T + 0.5) * cell
     centres = rows[:, None, :3] + balls @ level_poses(rows)[:, :3, :3].transpose(0, 2, 1)
     need_m = float(np.linalg.norm(cell)) / 2 + 0.03
-    return (distances(survey.obstacles, centres, need_m) >= need_m).all(axis=1)
+    return distances(survey.obstacles, centres, need_m).min(axis=1) >= need_m
 
 
 def _inside(survey: Survey, points: np.ndarray) -> np.ndarray:

@@ -43,6 +43,7 @@ class Survey:
         level_from_body: np.ndarray,
     ) -> None:
         self.obstacles, self.camera, self.level_from_body = obstacles, camera, level_from_body
+        self.body_from_camera = body_from_camera
         self.level_from_camera = level_from_body @ body_from_camera
         self.hull = np.sort(transform_points(level_from_body, extent(robot.parts)), axis=0)
         self.radius_m = float(np.linalg.norm(np.abs(self.hull).max(axis=0)))
