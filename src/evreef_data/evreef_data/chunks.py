@@ -8,7 +8,7 @@ import io
 import math
 import struct
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import h5py
 import hdf5plugin
@@ -26,7 +26,7 @@ blosc.use_threads = False  # Blosc's own threads order blocks by chance, and do 
 
 
 class Codec(NamedTuple):
-    name: str
+    name: Literal["lz4", "zstd"]
     level: int
     shuffle: int
 

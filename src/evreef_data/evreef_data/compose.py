@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 from numba import njit
+from numpy.typing import NDArray
 
 from evreef_data.streams import Flow
 
 SETTLED_PX = 0.02
 MAX_MISS_PX = 0.5
-BACKTRACK_STEPS = 4
+BACKTRACK_STEPS = 12
 
 _0, _1, _HALF = np.float32(0), np.float32(1), np.float32(0.5)
 
@@ -37,6 +38,23 @@ def compose(steps: Iterable[tuple[Flow, float, float]]) -> Flow:
     if total is None:
         raise ValueError("there are no flow frames to compose")
     return total
+
+
+def invert(frame: Flow) -> Flow:
+    """The flow that carries the end of a window back to its start."""
+    return compose([(frame, 1.0, 0.0)])
+
+
+def sample(planes: NDArray[Any], x: NDArray[Any], y: NDArray[Any]) -> NDArray[np.float32]:
+    """(..., H, W) planes read bilinearly at the points x, y; the border extends outwards."""
+    flat = np.ascontiguousarray(planes, np.float32).reshape(-1, *planes.shape[-2:])
+    values = _sample(flat, np.array(x, np.float32).ravel(), np.array(y, np.float32).ravel())
+    return values.reshape(*planes.shape[:-2], *x.shape)
+
+
+def inside(x: NDArray[Any], y: NDArray[Any], width: int, height: int) -> NDArray[np.bool_]:
+    """Whether points fall on the image, whose edges lie half a pixel beyond the outer centres."""
+    return _inside.py_func(x, y, width, height)
 
 
 @njit(inline="always")
@@ -96,3 +114,14 @@ def _advance(
                     for j in range(2):
                         step = _blend(covariance[i, j].ravel(), cell)
                         spread[i, j, row, column] += share * share * step
+
+
+@njit(cache=True, nogil=True)
+def _sample(planes: Any, xs: Any, ys: Any) -> Any:
+    count, height, width = planes.shape
+    out = np.empty((count, len(xs)), np.float32)
+    for k in range(count):
+        plane = planes[k].ravel()
+        for i in range(len(xs)):
+            out[k, i] = _blend(plane, _cell(xs[i], ys[i], width, height))
+    return out

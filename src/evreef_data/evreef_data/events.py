@@ -12,8 +12,8 @@ US_PER_S = 1_000_000
 US_PER_MS = 1_000
 MAX_COORDINATE = 65_535
 
-# Tonic's default record, so that its transforms can do signed arithmetic on coordinates.
-RECORD = np.dtype([("x", np.int16), ("y", np.int16), ("t", np.int64), ("p", np.bool_)])
+# Signed throughout: Tonic's transforms subtract from coordinates and write -1 into polarities.
+RECORD = np.dtype([("x", np.int16), ("y", np.int16), ("t", np.int64), ("p", np.int8)])
 
 
 class Events:
@@ -50,15 +50,15 @@ class Events:
             return records
         return cls(*(np.ascontiguousarray(records[name]) for name in "xytp"))
 
-    def to_records(self) -> NDArray[Any]:
+    def to_records(self, dtype: np.dtype[Any] = RECORD) -> NDArray[Any]:
         """A copy as the structured array that Tonic's transforms take."""
-        records = np.empty(len(self), RECORD)
+        records = np.zeros(len(self), dtype)
         for name, column in zip("xytp", self.columns, strict=True):
             records[name] = column
         return records
 
     @property
-    def columns(self) -> tuple[NDArray[Any], ...]:
+    def columns(self) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any], NDArray[Any]]:
         return self.x, self.y, self.t, self.p
 
     def is_sorted(self) -> bool:
@@ -80,6 +80,9 @@ class Events:
                 f"{source}: an event at x={self.x[i]}, y={self.y[i]} "
                 f"lies outside the {width}x{height} sensor"
             )
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return self.to_records(dtype or RECORD)
 
     def __len__(self) -> int:
         return len(self.t)

@@ -164,7 +164,7 @@ def read_tum(path: Path | str, *, from_zero: bool = True) -> Trajectory:
 
 def _column_order(names: tuple[str, ...]) -> list[int]:
     """Where each TUM column is, by the header if it names the seven pose columns."""
-    plain = [name.replace("_", "") for name in names]
+    plain = [name.removesuffix("_m").replace("_", "") for name in names]
     plain = [name[1] if name[:-1] in ("t", "p") and name[-1] in "xyz" else name for name in plain]
     if not all(name in plain for name in TUM_COLUMNS[1:]):
         return list(range(len(TUM_COLUMNS)))

@@ -99,7 +99,7 @@ class Frames:
         return max(int(np.searchsorted(self.t_us, t_us, side="right")) - 1, 0)
 
     def bracket(self, start_us: int, end_us: int) -> slice:
-        """From the frame at or before the start to the one at or after the end, where they exist."""
+        """From the frame at or before the start to the one at or after the end, if they exist."""
         return slice(self.index_at(start_us), int(np.searchsorted(self.t_us, end_us)) + 1)
 
     def _read(self, start: int, stop: int) -> NDArray[Any]:
@@ -124,7 +124,7 @@ class FlowFrames(Frames):
         i = range(len(self))[index]
         flow = self[i].astype(np.float32, copy=False)
         if self.masks is None:
-            valid = np.isfinite(flow).all(axis=0)
+            valid = np.isfinite(flow[0]) & np.isfinite(flow[1])
             flow[:, ~valid] = 0
         else:
             valid = self.masks.read(i, i + 1)[0].astype(np.bool_, copy=False)

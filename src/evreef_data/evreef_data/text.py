@@ -24,10 +24,11 @@ class TextTable:
     """Rows split by spaces, tabs, commas or semicolons, below any titles, comments and header."""
 
     path: Path
-    names: tuple[str, ...]  # The header's cells in lower case, without units in brackets.
+    names: tuple[str, ...]  # The header's cells in lower case; "t [us]" becomes "t_us".
     titles: tuple[str, ...]  # The lines above the first row.
     width: int
     decimal_comma: bool
+    first_row: tuple[str, ...] = ()
 
     @classmethod
     def open(cls, path: Path, min_width: int = 1) -> "TextTable":
@@ -43,7 +44,7 @@ class TextTable:
                 numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
                 if numbers >= min_width or (len(cells) >= min_width and 2 * numbers > len(cells)):
                     names = _header(titles, len(cells))
-                    return cls(path, names, tuple(titles), len(cells), decimal_comma)
+                    return cls(path, names, tuple(titles), len(cells), decimal_comma, tuple(cells))
                 titles.append(line.strip())
         return cls(path, (), tuple(titles), 0, False)
 
@@ -95,9 +96,12 @@ def _spaced(text: str, decimal_comma: bool) -> str:
 
 def _header(titles: list[str], width: int) -> tuple[str, ...]:
     for title in reversed(titles):
-        plain = re.sub(r"\[.*?\]|\(.*?\)|^[#%/ ]+|\"", "", title.lower())
+        plain = re.sub(r" *[\[(](\w+)[\])]", r"_\1", title.lower())
+        plain = re.sub(r"^[#%/ ]+|\"", "", plain)
         cells = re.split(r"[,;\t|]" if re.search(r"[,;\t|]", plain) else r"\s+", plain)
         names = tuple(cell.strip() for cell in cells if cell.strip())
         if len(names) == width:
             return names
+        if len(names) == width - 1 and not cells[0]:  # pandas leaves its index unnamed.
+            return ("", *names)
     return ()

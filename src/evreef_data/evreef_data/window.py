@@ -24,3 +24,4 @@ class Window:
     valid: NDArray[np.bool_] | None = None  # (H, W)
     covariance: NDArray[np.float32] | None = None  # (2, 2, H, W)
     camera: Camera | None = None
+    run_us: tuple[int, int] | None = None  # The run of windows that time transforms keep together.

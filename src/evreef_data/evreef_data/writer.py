@@ -198,14 +198,14 @@ class SequenceWriter:
         codec: Codec,
         extras: Parts | None = None,
     ) -> None:
-        t_us, times = round(t_us), self._frame_times.get(stream, [])
+        t_us, times = int(t_us), self._frame_times.get(stream, [])
         if times and t_us <= times[-1]:
             raise InputError(
                 f"{self.path}: {stream.stem} frame at {t_us} us follows {times[-1]} us"
             )
         self._cover(t_us, t_us)
         self._submit(stream.file, {stream.dataset: (frame, codec), **(extras or {})}, 1)
-        self._frame_times.setdefault(stream, times).append(int(t_us))
+        self._frame_times.setdefault(stream, times).append(t_us)
 
     def _cover(self, first_us: int, last_us: int) -> int:
         """Widen the time span, and return its start."""
@@ -215,7 +215,7 @@ class SequenceWriter:
         start, end = min(start, first_us), max(end, last_us)
         if end - start > layout.MAX_SPAN_US:
             raise InputError(
-                f"{self.path}: times from {start} to {end} us span more than the limit of 24 hours; "
+                f"{self.path}: times from {start} to {end} us span more than the 24 hour limit; "
                 "check their unit and clocks"
             )
         self._span = start, end

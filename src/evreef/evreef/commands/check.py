@@ -1,0 +1,20 @@
+import json
+from pathlib import Path
+
+import click
+
+
+@click.command()
+@click.argument("sequence", metavar="SEQ", type=click.Path(path_type=Path))
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def command(sequence: Path, as_json: bool) -> None:
+    """Validate a sequence; see if events, gray and flow agree.
+
+    Names a flipped flow axis, a wrong scale and a time lag. Exits with 1 on any problem.
+    """
+    from evreef_data.check import check, describe
+
+    report = check(sequence, bar=True)
+    click.echo(json.dumps(report, indent=2) if as_json else describe(report))
+    if not report["ok"]:
+        raise SystemExit(1)

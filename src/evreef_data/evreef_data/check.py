@@ -1,0 +1,50 @@
+"""Validate a sequence, and see whether its events, gray frames and flow agree."""
+
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from evreef_data.agreement import Agreement, compare
+from evreef_data.sequence import Sequence
+from evreef_data.validate import validate, work_bytes
+
+MEASURES = {
+    "mean_flow_px": "mean flow (px a frame)",
+    "flow_scale": "flow over the motion seen (ratio)",
+    "flow_correlation": "frames matched by the flow (correlation)",
+    "flow_warp_loss": "events sharpened by the flow (FWL)",
+    "events_gray_correlation": "events against gray (correlation)",
+}
+
+
+def check(path: Path | str, *, bar: bool = False) -> dict[str, Any]:
+    """`ok`, `problems` (each a `kind` and a `message`), `notes` and `measures`, ready for JSON."""
+    with Sequence(path) as sequence:
+        total, hidden = work_bytes(sequence), None if bar else True
+        with tqdm(None, "Reading", total, False, unit="B", unit_scale=True, disable=hidden) as read:
+            problems, flow_px = validate(sequence, read.update)
+        if all(problem.kind == "index" for problem in problems):
+            agreement = compare(sequence, flow_px)
+        else:
+            agreement = Agreement(notes=["events, gray and flow were not compared"])
+    problems += agreement.problems
+    return {
+        "path": str(path),
+        "ok": not problems,
+        "problems": [problem._asdict() for problem in problems],
+        "notes": agreement.notes,
+        "measures": agreement.measures,
+    }
+
+
+def describe(report: dict[str, Any]) -> str:
+    measures, count = report["measures"], len(report["problems"])
+    verdict = "ok" if report["ok"] else f"{count} problem{'s' * (count > 1)}"
+    lines = [f"{report['path']}: {verdict}"]
+    lines += [f"  problem: {problem['message']}" for problem in report["problems"]]
+    lines += [f"  note: {note}" for note in report["notes"]]
+    lines += [
+        f"  {measures[key]:6.2f}  {name}" for key, name in MEASURES.items() if key in measures
+    ]
+    return "\n".join(lines)

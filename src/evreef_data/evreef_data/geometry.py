@@ -1,0 +1,147 @@
+"""Changes of view that move a window's events, frames, flow, mask and covariance together."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evreef_data.camera import Camera
+from evreef_data.compose import inside, sample
+from evreef_data.errors import InputError
+from evreef_data.events import Events
+from evreef_data.window import Window
+
+Points = NDArray[Any]  # (2, ...) pixels, x then y.
+PointMap = Callable[[Points], Points]
+
+
+def pixel_grid(width: int, height: int) -> Points:
+    return np.indices((height, width), np.float32)[::-1]
+
+
+def flip(window: Window, axis: int) -> Window:
+    """Mirror x (axis 0) or y (axis 1)."""
+    last = (window.width, window.height)[axis] - 1
+    columns = list(window.events.columns)
+    columns[axis] = last - columns[axis]
+    parts = _map_images(window, lambda image: np.flip(image, -1 - axis).copy())
+    if "flow" in parts:
+        parts["flow"][axis] *= -1
+    if "covariance" in parts:
+        parts["covariance"][[0, 1], [1, 0]] *= -1
+    if camera := window.camera:
+        lens = list(camera.distortion)
+        lens[3 - axis] *= -1
+        cx, cy = (camera.cx, last - camera.cy) if axis else (last - camera.cx, camera.cy)
+        parts["camera"] = replace(camera, cx=cx, cy=cy, distortion=tuple(lens))
+    return replace(window, events=Events(*columns), **parts)
+
+
+def crop(window: Window, left: int, top: int, width: int, height: int) -> Window:
+    """Points that leave the crop become invalid."""
+    if (
+        not (0 <= left <= window.width - width and 0 <= top <= window.height - height)
+        or min(width, height) < 1
+    ):
+        raise InputError(f"a {width}x{height} crop does not fit in {window.width}x{window.height}")
+    x, y, t, p = window.events.columns
+    x, y = x - np.uint16(left), y - np.uint16(top)  # Those before the corner wrap to far outside.
+    events = Events(x, y, t, p)[np.flatnonzero((x < width) & (y < height))]
+    parts = _map_images(window, lambda a: a[..., top : top + height, left : left + width].copy())
+    if "flow" in parts and "valid" in parts:
+        parts["valid"] &= _on_image(pixel_grid(width, height) + parts["flow"], width, height)
+    if camera := window.camera:
+        cx, cy = camera.cx - left, camera.cy - top
+        parts["camera"] = replace(camera, width=width, height=height, cx=cx, cy=cy)
+    return replace(window, events=events, width=width, height=height, **parts)
+
+
+def linear(window: Window, matrix: NDArray[Any], size: tuple[int, int] | None = None) -> Window:
+    """Apply a 2x2 matrix about the image's centre, onto an image of `size` (width, height)."""
+    width, height = size or (window.width, window.height)
+    centre = (np.array([window.width, window.height]) - 1) / 2
+    shift = (np.array([width, height]) - 1) / 2 - matrix @ centre
+    back = np.linalg.inv(matrix)
+    camera = None  # A turned image has no intrinsics in general.
+    if window.camera and not matrix[0, 1] and not matrix[1, 0] and matrix.diagonal().min() > 0:
+        (fx, _, cx), (_, fy, cy) = matrix @ window.camera.matrix[:2]
+        camera = Camera(
+            width, height, fx, fy, cx + shift[0], cy + shift[1], window.camera.distortion
+        )
+
+    def affine(a: NDArray[Any], b: NDArray[Any]) -> PointMap:
+        rows = np.column_stack((a, b)).tolist()
+        return lambda xy: np.stack([i * xy[0] + j * xy[1] + k for i, j, k in rows])
+
+    return remap(
+        window, affine(matrix, shift), affine(back, -back @ shift), (width, height), camera
+    )
+
+
+def undistort(window: Window, camera: Camera) -> Window:
+    """To a pinhole camera with the same size, focal lengths and principal point."""
+    if (camera.width, camera.height) != (window.width, window.height):
+        raise InputError(f"a {camera.width}x{camera.height} camera does not fit this window")
+    pinhole = replace(camera, distortion=(0.0,) * 5)
+
+    def between(source: Camera, target: Camera) -> PointMap:
+        def move(xy: Points) -> Points:
+            ideal = source.unproject(np.moveaxis(xy, 0, -1))
+            return np.moveaxis(target.project(np.insert(ideal, 2, 1.0, axis=-1)), -1, 0)
+
+        return move
+
+    size = camera.width, camera.height
+    return remap(window, between(camera, pinhole), between(pinhole, camera), size, pinhole)
+
+
+def remap(
+    window: Window,
+    forward: PointMap,
+    backward: PointMap,
+    size: tuple[int, int],
+    camera: Camera | None,
+) -> Window:
+    """Events go to the nearest pixel, or are dropped outside; images are read bilinearly."""
+    events = move_events(window.events, forward(pixel_grid(window.width, window.height)), *size)
+    grid = pixel_grid(*size)
+    source = backward(grid)
+    seen = _on_image(source, window.width, window.height)
+    parts: dict[str, Any] = {}
+    if window.gray is not None:
+        parts["gray"] = (sample(window.gray, source[0], source[1]) * seen + 0.5).astype(np.uint8)
+    if window.flow is not None:
+        ends = source + sample(window.flow, source[0], source[1])
+        moved = forward(ends)
+        seen &= np.isfinite(moved).all(axis=0)
+        parts["flow"] = np.where(seen, moved - grid, 0).astype(np.float32)
+        if window.valid is not None:
+            whole = sample(window.valid, source[0], source[1]) > 0.999
+            parts["valid"] = seen & whole & _on_image(moved, *size)
+        if window.covariance is not None:
+            steps = np.eye(2).reshape(2, 2, 1, 1) / 2
+            jacobian = np.stack([forward(ends + h) - forward(ends - h) for h in steps], axis=1)
+            spread = sample(window.covariance, source[0], source[1])
+            spread = np.einsum("ij...,jk...,lk...->il...", jacobian, spread, jacobian)
+            parts["covariance"] = np.where(seen, spread, 0).astype(np.float32)
+    return replace(window, events=events, width=size[0], height=size[1], camera=camera, **parts)
+
+
+def move_events(events: Events, table: Points, width: int, height: int) -> Events:
+    """Send each event to the pixel nearest `table[:, y, x]`; drop those that leave the image."""
+    events.require_inside(table.shape[2], table.shape[1])
+    pixel = events.y.astype(np.intp) * table.shape[2] + events.x
+    x, y = np.floor(table.reshape(2, -1).take(pixel, axis=1) + 0.5)
+    kept = np.flatnonzero(inside(x, y, width, height))
+    return Events(x[kept], y[kept], events.t[kept], events.p[kept])
+
+
+def _on_image(points: Points, width: int, height: int) -> NDArray[np.bool_]:
+    return inside(points[0], points[1], width, height)
+
+
+def _map_images(window: Window, change: Callable[[NDArray[Any]], NDArray[Any]]) -> dict[str, Any]:
+    images = {name: getattr(window, name) for name in ("gray", "flow", "valid", "covariance")}
+    return {name: change(image) for name, image in images.items() if image is not None}

@@ -1,0 +1,97 @@
+"""Moving events along a flow, and how much that sharpens them."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from evreef_data.events import Events
+
+Coordinates = NDArray[np.float32]
+
+
+def warp_events(
+    events: Events,
+    flow: NDArray[Any],
+    start_us: int,
+    end_us: int,
+    reference_us: float | None = None,
+) -> tuple[Coordinates, Coordinates]:
+    """Where each event's point is at the reference time, by default the start.
+
+    `flow` is (2, H, W) displacement from start to end, read at the event's own pixel.
+    """
+    events.require_inside(flow.shape[2], flow.shape[1])
+    if end_us <= start_us:
+        raise ValueError(f"the window from {start_us} to {end_us} us is empty")
+    lead_us = 0 if reference_us is None else reference_us - start_us
+    share = ((lead_us - (events.t - start_us)) / (end_us - start_us)).astype(np.float32)
+    pixel = events.y.astype(np.intp) * flow.shape[2] + events.x
+    u, v = flow.reshape(2, -1).take(pixel, axis=1).astype(np.float32, copy=False)
+    return events.x + share * u, events.y + share * v
+
+
+def event_image(
+    x: NDArray[Any],
+    y: NDArray[Any],
+    width: int,
+    height: int,
+    weights: NDArray[Any] | None = None,
+    sigma_px: float = 0.0,
+) -> NDArray[np.float32]:
+    """(H, W) bilinear votes of one, or of `weights`, for each point; then a Gaussian blur."""
+    points = np.array(
+        (x, y, np.ones(len(x), np.float32) if weights is None else weights), np.float32
+    )
+    padded = np.zeros((height + 2, width + 2), np.float32)
+    _vote(points[0], points[1], points[2], padded)
+    image = np.ascontiguousarray(padded[1:-1, 1:-1])
+    if sigma_px > 0:
+        from scipy.ndimage import gaussian_filter
+
+        image = gaussian_filter(image, sigma_px)
+    return image
+
+
+def flow_warp_loss(
+    events: Events,
+    flow: NDArray[Any],
+    start_us: int,
+    end_us: int,
+    valid: NDArray[np.bool_] | None = None,
+    *,
+    reference_us: float | None = None,
+    sigma_px: float = 1.0,
+) -> float:
+    """Variance of the image of warped events over that of the unwarped (Stoffregen et al. 2020).
+
+    Above 1, the flow sharpens the events. Only events on `valid` pixels count; with none, NaN.
+    Without the blur, whole-pixel coordinates alone would favour zero flow.
+    """
+    height, width = flow.shape[1:]
+    events.require_inside(width, height)
+    if valid is not None:
+        events = events[valid[events.y, events.x]]
+    moved = warp_events(events, flow, start_us, end_us, reference_us)
+    warped, still = (
+        float(event_image(x, y, width, height, sigma_px=sigma_px).var(dtype=np.float64))
+        for x, y in (moved, (events.x, events.y))
+    )
+    return warped / still if still > 0 else math.nan
+
+
+@njit(cache=True, nogil=True)
+def _vote(xs: Any, ys: Any, weights: Any, padded: Any) -> None:
+    height, width = padded.shape
+    for i in range(len(xs)):
+        x, y = xs[i] + 1.0, ys[i] + 1.0
+        if 0 <= x < width - 1 and 0 <= y < height - 1:
+            column, row = int(x), int(y)
+            right, lower = x - column, (y - row) * weights[i]
+            upper = weights[i] - lower
+            padded[row, column] += upper - right * upper
+            padded[row, column + 1] += right * upper
+            padded[row + 1, column] += lower - right * lower
+            padded[row + 1, column + 1] += right * lower
