@@ -1,6 +1,6 @@
 """Scene loading against trimesh, and default flights measured from geometry.
 
-python benchmarks/flight.py [--seeds 20] [--first-seed 1000] [--duration 45]
+python benchmarks/flight.py [--seeds 30] [--first-seed 2000] [--duration 45]
 """
 
 import argparse
@@ -61,8 +61,8 @@ def measure(scene: Scene, flight: Flight) -> dict[str, np.ndarray]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=20)
-    parser.add_argument("--first-seed", type=int, default=1000)
+    parser.add_argument("--seeds", type=int, default=30)
+    parser.add_argument("--first-seed", type=int, default=2000)
     parser.add_argument("--duration", type=float, default=45.0)
     args = parser.parse_args()
     time_meshes()

@@ -8,7 +8,7 @@ import numpy as np
 from evreef_data.errors import InputError
 from evreef_scene.model import Mesh
 
-MAX_MESH_BYTES = 512 << 20
+MAX_MESH_BYTES = 256 << 20
 
 _STATEMENTS = {k: re.compile(rf"\n[ \t]*{k}[ \t]+([^\n#]*)") for k in ("v", "vt", "vn", "f")}
 

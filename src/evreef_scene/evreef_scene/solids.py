@@ -28,7 +28,7 @@ from evreef_scene.meshes import read_mesh
 from evreef_scene.model import Look, MassProperties, Mesh, Part
 from evreef_scene.transforms import scaling, transform_points
 
-MAX_TRIANGLES = 20_000_000  # Drawn, counting each use of a file.
+MAX_TRIANGLES = 10_000_000  # Drawn, counting each use of a file.
 
 _DEFAULT_LOOK = Look(name="default")
 

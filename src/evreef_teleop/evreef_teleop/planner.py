@@ -20,7 +20,7 @@ MAX_SPEED_M_S = 0.85
 MAX_DURATION_S = 86_400.0
 
 _BLIND_SPEED_M_S = 0.5  # With little in view.
-_BRISK_M_S = 0.65  # The route should give the wanted image motion at this speed.
+_BRISK_M_S = 0.58  # The route should give the wanted image motion at this speed.
 _YAW_RAD_S = 0.6
 _ACCELERATION_M_S2 = 0.4  # Of a point half a metre from the axis of a turn.
 _EFFORT = 0.9  # The rest of the thrust is for corrections.
@@ -76,8 +76,8 @@ def plan_path(
             total_s += np.maximum(*paces[-3]).sum() / _SAMPLES_PER_LEG
     wanted, least = np.hstack(paces)
     # Widening the limits first keeps the smoothed pace within them.
-    least = np.lib.stride_tricks.sliding_window_view(np.pad(least, 2, "edge"), 5).max(axis=1)
-    pace = _smooth(np.maximum(_smooth(wanted, 2), least), 2) / _SAMPLES_PER_LEG
+    least = np.lib.stride_tricks.sliding_window_view(np.pad(least, 1, "edge"), 3).max(axis=1)
+    pace = _smooth(np.maximum(_smooth(wanted, 1), least), 2) / _SAMPLES_PER_LEG
     t_s = np.r_[0, np.cumsum(pace[1:] + pace[:-1]) / 2]
     if not mixer.steerable[[0, 2, 5]].all():
         logging.warning("the thrusters cannot steer surge, heave and yaw; the vehicle will stray")

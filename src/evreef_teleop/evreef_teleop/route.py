@@ -39,6 +39,7 @@ class Route:
         self._here, self._course, self._turn = start, float(start[3]), 0.0
         self._before, self._motion_per_m = start, motion_per_m
         self._rays = survey.rays(5, 4)
+        self._gaze_m = 3 * max(survey.level_from_camera[0, 2], 0.0)  # Ahead of the vehicle.
         self._legs = self._swing_legs = 0
         self._crab_rad = _CRAB_RAD * can_sway * rng.choice([-1, 1])
         self._rates = rng.uniform([0.3, 0.3], [0.5, 0.5]) * [1, rng.choice([-1, 1])]
@@ -67,7 +68,8 @@ class Route:
             goals = survey.sights
         range_m = np.linalg.norm(goals - here, axis=1)
         score = -0.5 * np.abs(range_m - 4) - 6 * (range_m < 2.5 * LEG_M)
-        score -= 2 * survey.outlying_m(goals)
+        onward = (goals - here) / np.maximum(range_m, 1e-9)[:, None]
+        score -= 2 * survey.outlying_m(goals + self._gaze_m * onward)
         score += self._rng.gumbel(size=len(goals)) - self._off_course(goals, here, self._course)
         best = np.argmax(score)
         self._goal, self._patience = goals[best], 6 + int(1.5 * range_m[best] / LEG_M)
@@ -113,14 +115,14 @@ class Route:
         rows[:, 2] += np.clip(0.7 * drop_m, -_STEEPEST * length_m, _STEEPEST * length_m)
 
         view = survey.view(rows, rows - here, self._rays)
-        outlying_m = survey.outlying_m(rows[:, :2] + 2 * ahead[:, :2])
+        outlying_m = survey.outlying_m(rows[:, :2] + (2 + self._gaze_m) * ahead[:, :2])
         open_m, _ = ranges(survey.obstacles, here[:3], ahead, 3.0, see_backs=True)
         score = 3 * grounded.mean(axis=1) + 2 * grounded[:, -1] + 0.7 * open_m
-        score += 6 * np.minimum(view.filled, 0.6) + view.sights + 0.1 * self._rng.random(len(turns))
+        score += 9 * np.minimum(view.filled, 0.6) + view.sights + 0.1 * self._rng.random(len(turns))
         score -= 1.2 * self._off_course(self._goal, here[:2], courses)
-        score -= 0.8 * np.maximum(outlying_m - survey.outlying_m(self._goal) - 1, 0)
+        score -= 1.2 * np.maximum(outlying_m - survey.outlying_m(self._goal) - 1, 0)
         if self._motion_per_m:
-            score += 5 * np.minimum(view.motion / (self._motion_per_m * length_m), 1.0)
+            score += 6 * np.minimum(view.motion / (self._motion_per_m * length_m), 1.0)
         score -= 0.8 * turns**2 + 2 * (turns - self._turn) ** 2
         # The image stands still whenever the bow reverses its swing, so a swing must last.
         score -= 3 * (self._swing_legs < 3) * ((yaws - here[3]) * (here[3] - self._before[3]) < 0)
