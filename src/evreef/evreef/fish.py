@@ -1,0 +1,234 @@
+"""Stocking a scene with schools of fish that meet the camera."""
+
+import logging
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+from msgspec import Meta
+
+from evreef.flight import Flight
+from evreef.share import share_dir
+from evreef_boids.config import MAX_FISH, SchoolConfig
+from evreef_boids.leader import ROAM_M
+from evreef_boids.motion import Swim
+from evreef_boids.rules import BALL_SIZE, POSITION, RADIUS, VELOCITY
+from evreef_boids.schools import Schools
+from evreef_boids.stage import Stage
+from evreef_boids.water import WaterMap
+from evreef_data.camera import Camera
+from evreef_data.config import Config, read_yaml, to_config
+from evreef_data.errors import InputError
+from evreef_data.poses import Trajectory
+from evreef_scene.clearance import build_obstacles
+from evreef_scene.hydrodynamics import extent
+from evreef_scene.meshes import read_mesh
+from evreef_scene.model import Look, Mesh, Part, Scene
+from evreef_scene.transforms import scaling, transform_points
+from evreef_sim.render.world import Actor
+
+MAX_SCHOOLS = 100
+LENGTHS_M = (0.01, 5.0)
+VARIETY = 0.1  # Fish of one school differ in size and beat by up to this share.
+
+
+def _default_schools() -> tuple[dict[str, Any], ...]:
+    return tuple(read_yaml(share_dir() / "config" / "fish.yaml")["fish"]["schools"])
+
+
+class FishConfig(Config, frozen=True):
+    # Any fields of `SchoolConfig`. They stay plain so that a message can name the school.
+    schools: Annotated[tuple[dict[str, Any], ...], Meta(min_length=1, max_length=MAX_SCHOOLS)] = (
+        msgspec.field(default_factory=_default_schools)
+    )
+    voxel_m: Annotated[float, Meta(ge=0.02, le=2)] = 0.1
+
+    def __post_init__(self) -> None:
+        schools = self.checked_schools()
+        names = [school.name for school in schools]
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise InputError(f"school {repeated[0]!r}: two schools have this name")
+        if sum(school.size for school in schools) > MAX_FISH:
+            raise InputError(f"the schools hold more than the limit of {MAX_FISH} fish")
+
+    def checked_schools(self) -> list[SchoolConfig]:
+        named = [{"name": f"school_{n}"} | values for n, values in enumerate(self.schools, 1)]
+        return [to_config(values, SchoolConfig, f"school {values['name']!r}") for values in named]
+
+    def relative_to(self, folder: Path) -> "FishConfig":
+        """With users' models and textures counted from this folder."""
+        schools = tuple(
+            values | {k: str(folder / values[k]) for k in ("model", "texture") if values.get(k)}
+            for values in self.schools
+        )
+        return msgspec.structs.replace(self, schools=schools)
+
+
+@dataclass(frozen=True, eq=False)
+class Bulk:
+    """The vehicle as a ball, in the camera's frame."""
+
+    centre: np.ndarray
+    radius_m: float
+
+    @classmethod
+    def of(cls, parts: Sequence[Part], body_from_camera: np.ndarray) -> "Bulk":
+        if not parts:
+            return cls(np.zeros(3), 0.0)
+        box = extent(parts)
+        low, high = box.min(axis=0), box.max(axis=0)
+        centre = transform_points(np.linalg.inv(body_from_camera), (low + high) / 2)
+        return cls(centre, math.dist(low, high) / 2)
+
+    def balls(self, world_from_camera: np.ndarray) -> np.ndarray:
+        """(n, 2, 7) for the lens and the hull, at rest, from (n, 4, 4) poses."""
+        balls = np.zeros((len(world_from_camera), 2, BALL_SIZE))
+        balls[:, :, :3] = world_from_camera[:, None, :3, 3]
+        balls[:, 1, :3] += world_from_camera[:, :3, :3] @ self.centre
+        # Fish may pass nearer to the hull than to the lens, where they would fill the picture.
+        balls[:, 1, RADIUS] = max(self.radius_m - 0.25, 0.0)
+        # A path that is cut into other pieces differs in its last bits, which boids would amplify.
+        return balls.round(6)
+
+
+class Shoal:
+    """The schools of one recording, as the simulator needs them."""
+
+    def __init__(self, schools: Schools, actors: tuple[Actor, ...], bulk: Bulk) -> None:
+        self.schools, self.actors, self.bulk = schools, actors, bulk
+        self._recent = [schools.states]
+        self._balls: np.ndarray | None = None
+
+    def advance(self, camera_path: Trajectory) -> Swim:
+        """Swim through this piece of the camera's path, which must start where the last ended."""
+        schools, step_hz = self.schools, self.schools.step_hz
+        states, first_step = self._recent, schools.steps + 1 - len(self._recent)
+        steps = np.arange(schools.steps, math.ceil(camera_path.t_s[-1] * step_hz - 1e-6))
+        if len(steps):
+            balls = self.bulk.balls(camera_path.matrices(steps / step_hz))
+            before = balls[:1] if self._balls is None else self._balls
+            moves = np.diff(balls, axis=0, prepend=before)[..., POSITION : POSITION + 3]
+            balls[..., VELOCITY : VELOCITY + 3] = moves * step_hz
+            for now in balls:
+                schools.step(now)
+                states.append(schools.states)
+            self._balls = balls[-1:]
+        self._recent = states[-2:]
+        return Swim(np.stack(states), first_step, step_hz)
+
+
+def stock(scene: Scene, config: FishConfig, flight: Flight, camera: Camera, seed: int) -> Shoal:
+    """Schools that keep crossing the view along the planned flight."""
+    stage = Stage(camera=flight.planned, half_width=camera.width / 2 / camera.fx)
+    return _stock(
+        scene, config, stage, Bulk.of(flight.vehicle_parts, flight.body_from_camera), seed
+    )
+
+
+def stock_around(
+    scene: Scene,
+    config: FishConfig,
+    world_from_camera: np.ndarray,
+    seed: int,
+    *,
+    vehicle_parts: Sequence[Part] = (),
+    body_from_camera: np.ndarray | None = None,
+) -> Shoal:
+    """Schools that roam around what a camera sees from its start, when no path is planned."""
+    stage = Stage(camera=Trajectory.from_matrices([0.0], world_from_camera[None]), sweep_m=ROAM_M)
+    bulk = Bulk.of(vehicle_parts, np.eye(4) if body_from_camera is None else body_from_camera)
+    return _stock(scene, config, stage, bulk, seed)
+
+
+def model_files(school: SchoolConfig) -> tuple[Path, Path]:
+    """The mesh and its skin."""
+    folder = share_dir() / "assets" / "fish"
+    species, known = school.species.lower(), sorted(path.stem for path in folder.glob("*.obj"))
+    if species not in known and not school.model:
+        raise InputError(f"unknown species {school.species!r}; choose from {', '.join(known)}")
+    usual = folder / (species if species in known else SchoolConfig().species)
+    return Path(school.model or f"{usual}.obj"), Path(school.texture or f"{usual}.jpg")
+
+
+def _stock(scene: Scene, config: FishConfig, stage: Stage, bulk: Bulk, seed: int) -> Shoal:
+    configs = config.checked_schools()
+    actors: list[Actor] = []
+    lengths_m = []
+    for school in configs:
+        try:
+            mesh, look, length_m = _model(school)
+        except InputError as error:
+            raise InputError(f"school {school.name!r}: {error}") from None
+        lengths_m.append(length_m)
+        for number in range(school.size):
+            growth = 1 + VARIETY * math.sin(2.4 * number)
+            part = Part(mesh=mesh, look=look, body_from_mesh=scaling(school.scale * growth))
+            name, beat_hz = f"{school.name}_{number}", school.beat_hz / growth
+            actors.append(Actor(name=name, kind="fish", parts=(part,), beat_hz=beat_hz))
+    water = _map(scene, config.voxel_m, configs, lengths_m, stage)
+    balls = bulk.balls(stage.camera.matrices([0.0]))[0]
+    return Shoal(Schools(configs, lengths_m, water, stage, seed, balls=balls), tuple(actors), bulk)
+
+
+def _model(school: SchoolConfig) -> tuple[Mesh, Look, float]:
+    """The mesh about its middle, its look, and its length once scaled."""
+    path, texture = model_files(school)
+    mesh = read_mesh(path)
+    if not texture.is_file():
+        raise InputError(f"{texture}: no such texture file")
+    if school.texture and mesh.uvs is None:
+        raise InputError(f"{path}: has no texture coordinates for {texture.name}")
+    low, high = mesh.vertices.min(axis=0), mesh.vertices.max(axis=0)
+    length_m = float((high - low).max()) * school.scale
+    if not LENGTHS_M[0] <= length_m <= LENGTHS_M[1]:
+        raise InputError(
+            f"at scale {school.scale:g} its fish are {length_m:.3g} m long; "
+            f"they must be {LENGTHS_M[0]:g} to {LENGTHS_M[1]:g} m"
+        )
+    if (high - low).argmax():
+        logging.warning("%s: is not longest along x, which is the way that fish swim", path)
+    centred = Mesh(mesh.vertices - (low + high) / 2, mesh.faces, mesh.normals, mesh.uvs)
+    look = Look(name=school.name, texture=None if mesh.uvs is None else texture.absolute())
+    return centred, look, length_m
+
+
+def _map(
+    scene: Scene,
+    voxel_m: float,
+    configs: Sequence[SchoolConfig],
+    lengths_m: Sequence[float],
+    stage: Stage,
+) -> WaterMap:
+    """Of the water around the camera, all that it looks at, and the points that users gave."""
+    cameras = stage.camera.matrices(stage.camera.t_s)
+    boxes = []
+    for school, length_m in zip(configs, lengths_m, strict=True):
+        viewing_m = stage.viewing_m(length_m, school.radii.vehicle_m)
+        given = np.reshape([point for point in (school.spawn, school.goal) if point], (-1, 3))
+        points = np.vstack([cameras[:, :3, 3], cameras[:, :3] @ (0, 0, viewing_m, 1), given])
+        room_m = 0.5 + length_m * (2 + school.size ** (1 / 3))
+        side_m = room_m + max(ROAM_M, 1.7 * stage.half_width * viewing_m)
+        margin = np.array([side_m, side_m, room_m + (ROAM_M if len(given) else 0)])
+        boxes += [points.min(axis=0) - margin, points.max(axis=0) + margin]
+    box = np.array([np.min(boxes, axis=0), np.max(boxes, axis=0)])
+    if scene.ocean:  # Under a camera in the air, the fish still need water.
+        box[:, 2] = np.maximum(box[:, 2], (-voxel_m, 2 * room_m))
+    water = WaterMap(
+        build_obstacles(body for body in scene.bodies if body.motion is None),
+        box,
+        voxel_m=voxel_m,
+        has_surface=scene.ocean is not None,
+        afloat=cameras[:, :3, 3],
+    )
+    if water.voxel_m > 2.5 * voxel_m:
+        logging.warning(
+            "%s: the fish range so far that their map has voxels of %.2f m, "
+            "and they keep further from rock",
+            scene.source,
+            water.voxel_m,
+        )
+    return water

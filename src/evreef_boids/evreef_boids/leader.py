@@ -1,0 +1,140 @@
+"""A school's leader: where it starts, where it goes next, and by which route."""
+
+import math
+
+import numpy as np
+
+from evreef_boids.config import SchoolConfig
+from evreef_boids.planner import plan_route
+from evreef_boids.rules import ROUTE_POINTS
+from evreef_boids.stage import Stage, figure_of_eight
+from evreef_boids.water import WaterMap
+from evreef_data.errors import InputError
+
+LEG_S = 2.0
+ROAM_M = 2.0
+
+_CANDIDATES = 96
+_ALONG_LEG = np.array([0.25, 0.5, 0.75, 1.0])
+
+
+class Leader:
+    """`turn` is this school's place among `turns` that take the camera's view one after another."""
+
+    def __init__(
+        self,
+        config: SchoolConfig,
+        length_m: float,
+        water: WaterMap,
+        stage: Stage,
+        rng: np.random.Generator,
+        turn: int = 0,
+        turns: int = 1,
+    ) -> None:
+        self.config, self.water, self.stage, self.rng = config, water, stage, rng
+        self.separation_m = config.radii.separation_m or 1.7 * length_m
+        self.perception_m = config.radii.perception_m or 2.5 * length_m
+        self.spacing_m = 0.7 * self.separation_m
+        self.school_m = 0.62 * self.spacing_m * config.size ** (1 / 3)  # Its radius as a ball.
+        self.least_clearance_m = 0.6 * length_m + 0.75 * water.voxel_m
+        self._path_clearance_m = self.least_clearance_m + 0.5 * config.radii.obstacle_m
+        self._room_m = self._path_clearance_m + 0.7 * min(self.school_m, 1.0)
+        self._viewing_m = stage.viewing_m(length_m, config.radii.vehicle_m)
+        sweep_m = stage.half_width * self._viewing_m * (1.7 if turns > 1 else 1.1)
+        self._sweep_m = (stage.sweep_m or sweep_m) if config.meets_camera else ROAM_M
+        self._rate = rng.choice([-1, 1]) * config.limits.usual_m_s / self._sweep_m
+        # The first school starts in view, a little short of its middle.
+        self._phase = math.pi * turn / turns - math.copysign(0.2, self._rate)
+        self._home: np.ndarray | None = None
+
+        self.goal = None if config.goal is None else self._given("goal", config.goal)
+        if config.spawn is None:
+            self.start = self._free(self._aim(0.0), "finds no free water near the camera")
+        else:
+            self.start = self._given("spawn point", config.spawn)
+        if not config.meets_camera:
+            self._home = np.eye(4)
+            self._home[:3, 3] = self.start if self.goal is None else self.goal
+
+    def first_route(self) -> tuple[np.ndarray, float]:
+        if self.goal is None:
+            return self.next_route(0.0, self.start, np.zeros(3))
+        route = plan_route(self.water, self.start, self.goal, self._path_clearance_m, self.rng)
+        if route is None:
+            raise self.error(f"found no way through free water to the goal {self.config.goal}")
+        return self._cruised(route)
+
+    def next_route(
+        self, t_s: float, position: np.ndarray, velocity: np.ndarray
+    ) -> tuple[np.ndarray, float]:
+        """(ROUTE_POINTS, 3) evenly spaced points, and the seconds to take over them."""
+        water, clearance_m = self.water, self._path_clearance_m
+        if self.goal is not None and math.dist(position, self.goal) > self._room_m:
+            route = plan_route(water, position, self.goal, clearance_m, self.rng)
+            if route is not None:
+                return self._cruised(route)
+        self.goal = None
+        for end in self._ends(t_s, position, velocity):
+            route = plan_route(water, position, end, clearance_m, self.rng, detour_m=1, tries=200)
+            if route is not None:
+                return _evenly(route)[0], LEG_S
+        return _evenly(np.array([position, self._free(position, "is trapped")]))[0], LEG_S
+
+    def error(self, cause: str) -> InputError:
+        return InputError(f"school {self.config.name!r}: {cause}")
+
+    def _aim(self, t_s: float) -> np.ndarray:
+        pose = self._home
+        if pose is None:
+            pose = self.stage.spot(self.water, t_s, self._viewing_m, self._room_m)
+        return figure_of_eight(pose, self._sweep_m, self._phase + self._rate * t_s)
+
+    def _ends(self, t_s: float, position: np.ndarray, velocity: np.ndarray) -> np.ndarray:
+        """The best few places to be after a leg: near the aim, in the open, and gently reached."""
+        limits = self.config.limits
+        aim = self._aim(t_s + LEG_S)
+        fastest = max(0.85 * limits.max_speed_m_s, limits.usual_m_s)
+        direct = (aim - position) / LEG_S
+        direct *= min(fastest / (math.hypot(*direct) + 1e-9), 1)
+        paces = (
+            direct + self.rng.normal(size=(_CANDIDATES, 3)) * (0.5, 0.5, 0.25) * limits.usual_m_s
+        )
+        speeds = np.linalg.norm(paces, axis=1)
+        natural = np.clip(speeds, max(0.7 * limits.usual_m_s, limits.min_speed_m_s), fastest)
+        paces *= (natural / speeds)[:, None]
+        ways = position + paces[:, None] * (_ALONG_LEG * LEG_S)[:, None]
+        gaps_m = self.water.clearances(ways)
+        lens = self.stage.camera.matrices(t_s + _ALONG_LEG * LEG_S)[:, :3, 3]
+        near_m = self.config.radii.vehicle_m + 0.7 * self.school_m
+        cost = (
+            np.linalg.norm((ways[:, -1] - aim) * (1, 1, 1.5), axis=1)
+            + 0.5 * np.linalg.norm(paces - velocity, axis=1)
+            + 2.0 * np.maximum(self._room_m - gaps_m, 0).mean(axis=1)
+            + 2.0 * np.maximum(near_m - np.linalg.norm(ways - lens, axis=2), 0).mean(axis=1)
+        )
+        order = np.argsort(cost, kind="stable")
+        return ways[order[gaps_m[order, -1] >= self._path_clearance_m][:3], -1]
+
+    def _cruised(self, route: np.ndarray) -> tuple[np.ndarray, float]:
+        points, length_m = _evenly(route)
+        return points, max(length_m / self.config.limits.usual_m_s, 0.5)
+
+    def _given(self, what: str, point: tuple[float, float, float]) -> np.ndarray:
+        if self.water.has_surface and point[2] <= 0:
+            raise self.error(f"the {what} {point} is above the surface; z is the depth")
+        at_surface = self.water.has_surface and point[2] < 2 * self.water.voxel_m
+        if self.water.clearances(np.array(point)) <= 0 and not at_surface:
+            raise self.error(f"the {what} {point} is inside rock, or within a voxel of it")
+        return self._free(np.array(point), f"has no room at the {what} {point}")
+
+    def _free(self, point: np.ndarray, otherwise: str) -> np.ndarray:
+        free = self.water.nearest_free(point, self._path_clearance_m)
+        if free is None:
+            raise self.error(otherwise)
+        return free
+
+
+def _evenly(route: np.ndarray) -> tuple[np.ndarray, float]:
+    travelled = np.r_[0.0, np.linalg.norm(np.diff(route, axis=0), axis=1).cumsum()]
+    places = np.linspace(0, travelled[-1], ROUTE_POINTS)
+    return np.column_stack([np.interp(places, travelled, axis) for axis in route.T]), travelled[-1]
