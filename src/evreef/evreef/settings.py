@@ -14,7 +14,7 @@ from evreef_data.errors import InputError
 from evreef_sim.imu import ImuConfig
 from evreef_sim.quality import QualityName
 from evreef_sim.render.water import JERLOV
-from evreef_sim.sensor.array import PixelConfig
+from evreef_sim.sensor.config import PixelConfig
 
 DEFAULT_DURATION_S = 45.0
 MIN_SIDE_PX, MAX_SIDE_PX, MAX_PIXELS = 4, 4096, 2560 * 1440
@@ -60,7 +60,9 @@ def read_settings(path: Path | None = None, **options: Any) -> Settings:
         for key in ("scene", "data_dir", "trajectory"):
             if values[key] is not None and values[key] not in BUILTIN_SCENES:
                 values[key] = str(path.parent / values[key])
-        values["packages"] = {name: str(path.parent / to) for name, to in values["packages"].items()}
+        values["packages"] = {
+            name: str(path.parent / to) for name, to in values["packages"].items()
+        }
     for key, value in options.items():
         if isinstance(value, Mapping):
             values[key] = {**values.get(key, {}), **value}

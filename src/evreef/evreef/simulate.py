@@ -116,7 +116,9 @@ class Recording:
         imu = Imu(settings.imu, np.random.default_rng([settings.seed, *b"imu"]), take.flight.step_s)
         for samples in (imu.feed(path), imu.finish()):
             writer.add_imu(*(column[samples.t_us <= end_us] for column in samples))
-        writer.props.update(seed=settings.seed, settings=settings, gray_gain=take.simulator.gains[0])
+        writer.props.update(
+            seed=settings.seed, settings=settings, gray_gain=take.simulator.gains[0]
+        )
         if end_us < round(take.duration_s * US_PER_S):
             writer.props["interrupted_at_us"] = end_us
         if "instances" in self._outputs:

@@ -22,7 +22,7 @@ from evreef_scene.model import EventCamera, Scene
 from evreef_sim.cast import Hull, Stretch
 from evreef_sim.devices import open_device
 from evreef_sim.render.water import JERLOV, jerlov_coefficients
-from evreef_sim.sensor.array import PixelConfig
+from evreef_sim.sensor.config import PixelConfig
 from evreef_sim.simulator import Recorded, Simulator
 from evreef_sim.studio import Studio
 
@@ -109,7 +109,9 @@ class Take:
             self.camera,
             focus=self.flight.bounds,
             water=water_of(settings, self.scene),
-            hull=Hull(parts=parts, body_from_camera=self.flight.body_from_camera) if parts else None,
+            hull=Hull(parts=parts, body_from_camera=self.flight.body_from_camera)
+            if parts
+            else None,
             near_m=given.near_m,
             device=device,
         )

@@ -14,7 +14,9 @@ class Pairing(NamedTuple):
     ours: np.ndarray
     reference: np.ndarray
 
-    def f1(self, ours: np.ndarray | slice = slice(None), reference: np.ndarray | slice = slice(None)) -> float:  # noqa: B008
+    def f1(
+        self, ours: np.ndarray | slice = slice(None), reference: np.ndarray | slice = slice(None)
+    ) -> float:  # noqa: B008
         """Over all events, or over those that the two masks select."""
         paired = np.concatenate([self.ours[ours], self.reference[reference]])
         return float(paired.mean()) if len(paired) else 1.0
@@ -27,7 +29,9 @@ def half_pixel_us(mean_flow_px_per_s: float) -> float:
 
 def pair_events(ours: Events, reference: Events, tolerance_us: float) -> Pairing:
     """Pair as many events as can be, one to one, at the same pixel and polarity."""
-    sources = [e.y.astype(np.int64) << 17 | e.x.astype(np.int64) << 1 | e.p for e in (ours, reference)]
+    sources = [
+        e.y.astype(np.int64) << 17 | e.x.astype(np.int64) << 1 | e.p for e in (ours, reference)
+    ]
     a, b = (np.argsort(source, kind="stable") for source in sources)
     pairing = Pairing(np.zeros(len(a), bool), np.zeros(len(b), bool))
     pairing.ours[a], pairing.reference[b] = _pair(

@@ -8,13 +8,17 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 
+def done(result: T) -> "Future[T]":
+    future: Future[T] = Future()
+    future.set_result(result)
+    return future
+
+
 class Inline(Executor):
     """Does each job at once, on the caller's thread."""
 
     def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> "Future[T]":
-        future: Future[T] = Future()
-        future.set_result(fn(*args, **kwargs))
-        return future
+        return done(fn(*args, **kwargs))
 
 
 def in_order(futures: Iterable["Future[T]"], ahead: int) -> Iterator[T]:

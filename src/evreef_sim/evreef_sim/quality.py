@@ -22,7 +22,8 @@ class Quality:
     key_px: float = 0.0  # Between key frames.
     parallax_px: float = 0.0  # Of near against far, between key frames.
     overlay_px: float = 0.0  # Between drawings of the moving bodies.
-    sharpening: float = 0.0
+    crossfade: float = 1.0  # The share of the time between keys in which both count.
+    sharpening: tuple[float, float] = (0.0, 0.0)  # Of keys: on smooth surfaces, at edges.
 
 
 def _shading(split_above: float, max_taps: int, level_sharpness: float) -> Shading:
@@ -47,7 +48,7 @@ QUALITIES: dict[str, Quality] = {
         key_px=16,
         parallax_px=8,
         overlay_px=1.0,
-        sharpening=0.03,
+        sharpening=(-0.005, 0.025),
     ),
     "reference": Quality(
         shading=_shading(-1.0, 16, 1), quantile=1.0, probe_stride_px=1, step_px=0.1, warps=False

@@ -49,7 +49,7 @@ class Renderer:
         self._draw(instant, triangles, quality, everywhere=True, with_centres=with_centres)
         columns, rows = studio.canvas.columns, studio.canvas.rows
         image = studio.pool.lend(2 * columns * rows)
-        sharpening = np.float32(quality.sharpening)
+        sharpening = reals(*quality.sharpening)
         self._device.each(
             make_key, columns * (rows - 5), columns, self._cells, sharpening, image.array
         )

@@ -16,7 +16,7 @@ class Device(Protocol):
     def zeros(self, size: int, dtype: type = np.float32) -> Array: ...
 
     def upload(self, values: np.ndarray, out: Array | None = None) -> Array:
-        """Host values as a flat device array; into the start of `out`, if given."""
+        """Host values as a flat device array; into `out`, of the same size, if given."""
 
     def download(self, array: Array, size: int | None = None) -> np.ndarray:
         """The first `size` elements, which are valid until `array` is next written."""
@@ -41,6 +41,18 @@ class Pool:
             return Loan(free.pop(), free)
         except IndexError:
             return Loan(self._device.zeros(size), free)
+
+    def lend_planes(self, count: int, size: int) -> "Loan":
+        """At least `count` planes; rounding up keeps the pool to a few sizes."""
+        return self.lend(size << (count - 1).bit_length())
+
+    def holding(self, values: np.ndarray) -> "Loan":
+        """An array that starts with these float32 values."""
+        whole = np.zeros(1 << values.size.bit_length(), np.float32)
+        whole[: values.size] = values.ravel()
+        loan = self.lend(whole.size)
+        self._device.upload(whole, loan.array)
+        return loan
 
 
 class Loan:

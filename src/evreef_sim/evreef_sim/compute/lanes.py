@@ -114,13 +114,13 @@ class Emitter:
         builder = self.builder
         data = self.context.make_array(self.kinds[0])(self.context, builder, self.values[0]).data
         if isinstance(self.kinds[1], Lanes):
-            # Reading indices back from the stack is far cheaper than extracting them one by one,
-            # and an atomic load is the one kind that LLVM will not turn into an extraction.
-            spill = cgutils.alloca_once(builder, INTS.vector)
-            builder.store(self.values[1], spill)
-            spill = builder.bitcast(spill, _I32.as_pointer())
-            slots = (builder.gep(spill, [_I32(lane)]) for lane in range(WIDTH))
-            indices = [builder.load_atomic(slot, "monotonic", 4, typ=_I32) for slot in slots]
+            # Two to a word halves the extractions; indices are never negative.
+            i64 = ir.IntType(64)
+            words = builder.bitcast(self.values[1], ir.VectorType(i64, WIDTH // 2))
+            indices = []
+            for pair in range(WIDTH // 2):
+                word = builder.extract_element(words, _I32(pair))
+                indices += [builder.and_(word, i64(0xFFFFFFFF)), builder.lshr(word, i64(32))]
         else:
             indices = [self.values[1]]
         piece = ir.VectorType(common(self.kinds[0].dtype).vector.element, count).as_pointer()

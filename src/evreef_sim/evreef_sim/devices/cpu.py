@@ -21,16 +21,19 @@ _making = threading.Lock()
 def _draw(records: Array, triangle: int, raster: Raster, stamp: int) -> None:
     lane_x, lane_y = lane_position(raster, to_int(run_from(0)))
     record, left, top, right, bottom = blocks_of(raster, records, triangle)
-    for row in range(top, bottom):
-        for column in range(left, right):
-            start, x, y = block_start(raster, row, column)
-            inside, nearness = covered(raster, record, x + lane_x, y + lane_y)
-            at = run_from(start)
-            nearest = take(raster.nearness, at)
-            wins = inside & (nearness >= nearest)
-            put(raster.nearness, at, where(wins, nearness, nearest))
-            put(raster.triangles, at, where(wins, triangle, take(raster.triangles, at)))
-            raster.stamps[start >> 6] = stamp
+    row, column = top, left
+    # One loop rather than two: most triangles are tiny, and each loop's end is a missed branch.
+    for _ in range(max(bottom - top, 0) * max(right - left, 0)):
+        start, x, y = block_start(raster, row, column)
+        inside, nearness = covered(raster, record, x + lane_x, y + lane_y)
+        at = run_from(start)
+        nearest = take(raster.nearness, at)
+        wins = inside & (nearness >= nearest)
+        put(raster.nearness, at, where(wins, nearness, nearest))
+        put(raster.triangles, at, where(wins, triangle, take(raster.triangles, at)))
+        put(raster.stamps, np.uint64(start >> 6), stamp)
+        goes_on = (column + 1 - right) >> 63  # All ones until the row ends.
+        row, column = row + 1 + goes_on, left + (column + 1 - left & goes_on)
 
 
 @law
@@ -73,7 +76,7 @@ class Cpu:
     def upload(self, values: np.ndarray, out: Array | None = None) -> Array:
         if out is None:
             return np.ascontiguousarray(values).reshape(-1)
-        out[: values.size] = values.reshape(-1)
+        out[:] = values.reshape(-1)
         return out
 
     def download(self, array: Array, size: int | None = None) -> np.ndarray:

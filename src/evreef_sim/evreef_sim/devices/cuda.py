@@ -67,7 +67,7 @@ class Cuda:
         if out is None:
             with _allocating(values.nbytes):
                 return cuda.to_device(values)
-        (out if len(out) == len(values) else out[: len(values)]).copy_to_device(values)
+        out.copy_to_device(values)
         return out
 
     def download(self, array: Array, size: int | None = None) -> np.ndarray:

@@ -35,7 +35,6 @@ class Pixels(NamedTuple):
     y: Array
     cell: Array  # The top left of the pixel's four cells.
     centre: Array  # Its sample in the raster of pixel centres.
-    address: Array  # Row << 17 | column << 1, or -1 for padding.
 
 
 def padded(count: int, multiple: int = WIDTH) -> int:
@@ -50,6 +49,12 @@ def reals(*values: float) -> tuple[Real, ...]:
     return tuple(np.array(values, np.float32))
 
 
+def addresses_of(width: int, height: int) -> np.ndarray:
+    """Row << 17 | column << 1 of each pixel, and -1 for the padding."""
+    row, column = np.divmod(np.arange(padded(width * height), dtype=np.int32), width)
+    return np.where(row < height, row << 17 | column << 1, -1).astype(np.int32)
+
+
 def canvas_of(camera: Camera, near_m: float) -> tuple[Canvas, Pixels]:
     width = padded(camera.width + 2 * MARGIN_PX)
     left = (width - camera.width) // 2
@@ -59,14 +64,11 @@ def canvas_of(camera: Camera, near_m: float) -> tuple[Canvas, Pixels]:
 
     count = camera.width * camera.height
     row, column = np.divmod(np.minimum(np.arange(padded(count)), count - 1), camera.width)
-    address = row << 17 | column << 1
-    address[count:] = -1
     return canvas, Pixels(
         x=((column - camera.cx) / camera.fx).astype(np.float32),
         y=((row - camera.cy) / camera.fy).astype(np.float32),
         cell=(2 * (row + MARGIN_PX) * canvas.columns + 2 * (column + left)).astype(np.int32),
         centre=((row + MARGIN_PX) * width + column + left).astype(np.int32),
-        address=address.astype(np.int32),
     )
 
 

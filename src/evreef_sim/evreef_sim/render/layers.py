@@ -9,12 +9,11 @@ from evreef_sim.compute.ops import (
     any_of,
     law,
     maximum,
+    minimum,
     put,
-    put2,
     take,
     take2,
     take4,
-    to_int,
     where,
 )
 from evreef_sim.render.canvas import Pixels
@@ -54,21 +53,29 @@ def _row_means(luminance: Array, at: Index, sharpening: Real) -> tuple[Real, Rea
 
 
 @law
-def make_key(at: Index, columns: int, cells: Cells, sharpening: Real, key: Array) -> None:
-    """Luminance and nearness of a pixel-sized square at every corner between cells, interleaved.
+def make_key(at: Index, columns: int, cells: Cells, sharpenings: tuple, key: Array) -> None:
+    """Luminance and nearness of a pixel-sized square at every corner between cells: two planes.
 
     Entry (j, i) is centred on (j + 1, i + 1). Sharpening offsets the blur of interpolating it.
+    Smooth surfaces take the first of `sharpenings`, and edges, which lose more, the second.
     """
     cell = at + 2 * columns
+    p, q = take(cells.nearness, cell), take(cells.nearness, cell + 1)
+    r, s = take(cells.nearness, cell + columns), take(cells.nearness, cell + columns + 1)
+    at_edge = minimum(minimum(p, q), minimum(r, s)) < 0.0
+    sharpening = where(at_edge, sharpenings[1], sharpenings[0])
     plain_a, a = _row_means(cells.radiance, cell, sharpening)
     plain_b, b = _row_means(cells.radiance, cell + columns, sharpening)
     above = _row_means(cells.radiance, cell + -columns, sharpening)[1]
     below = _row_means(cells.radiance, cell + 2 * columns, sharpening)[1]
     luminance = 0.5 * (a + b) + sharpening * (a + b - above - below)
-    upper = maximum(take(cells.nearness, cell), take(cells.nearness, cell + 1))
-    lower = maximum(take(cells.nearness, cell + columns), take(cells.nearness, cell + columns + 1))
-    luminance = maximum(luminance, 0.35 * (plain_a + plain_b))  # Keeps undershoot out of the log.
-    put2(key, 2 * to_int(cell), (luminance, maximum(upper, lower)))
+    luminance = maximum(luminance, 0.4 * (plain_a + plain_b))  # Keeps undershoot out of the log.
+    put(key, cell, luminance)
+    nearest = luminance * 0.0
+    for row in range(3):  # Over all that a point between this entry and the next ones can see.
+        for column in range(3):
+            nearest = maximum(abs(take(cells.nearness, cell + (row * columns + column))), nearest)
+    put(key, cell + len(cells.nearness), nearest)
 
 
 @law

@@ -71,7 +71,7 @@ class Moment(NamedTuple):
 
 class Cells(NamedTuple):
     radiance: Array  # Planes: luminance, then red, green and blue if colour is wanted.
-    nearness: Array  # Of the nearest sample.
+    nearness: Array  # Of the nearest sample; negated in a split cell.
     whole: Array  # Lists of row << 16 | column.
     split: Array
 
@@ -97,9 +97,9 @@ def classify(
     a, b, c, d = take4(samples.nearness, 4 * to_int(at))
     i, j, k, m = take4(samples.triangles, 4 * to_int(at))
     nearest, farthest = maximum(maximum(a, b), maximum(c, d)), minimum(minimum(a, b), minimum(c, d))
-    put(cells.nearness, at, nearest)
     spread = where((i == j) & (i == k) & (i == m), 0.0, nearest - farthest)
     gap = spread - split_above * (nearest + 1e-9)
+    put(cells.nearness, at, where(gap > 0.0, -nearest, nearest))
     wanted = (nearest > 0.0) | with_background
     item = at + first(at) // columns * (65536 - columns)
     append(cells.whole, counters, WHOLE, wanted & (gap <= 0.0), item)

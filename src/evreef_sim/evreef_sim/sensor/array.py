@@ -1,109 +1,124 @@
-"""The array of event pixels: its settings, its state on the device, and its sorted output."""
+"""The array of event pixels: its state on the device, and its sorted output."""
 
-from dataclasses import dataclass
-from typing import Annotated
+import math
+from typing import NamedTuple
 
-import msgspec
 import numpy as np
 
-from evreef_data.config import Config, NonNegative
 from evreef_data.errors import InputError
-from evreef_data.events import Events
-from evreef_sim.compute.device import Loan
-from evreef_sim.render.canvas import reals
-from evreef_sim.renderer import Key
-from evreef_sim.sensor import warp
-from evreef_sim.sensor.pixel import MIN_THRESHOLD, STATE_PLANES, Circuit, Output
-from evreef_sim.studio import Studio
+from evreef_data.events import US_PER_S, Events
+from evreef_sim.compute.device import Device, Pool
+from evreef_sim.compute.ops import Array
+from evreef_sim.render.canvas import addresses_of, reals
+from evreef_sim.sensor import pixel
+from evreef_sim.sensor.config import PixelConfig
 
-Threshold = Annotated[float, msgspec.Meta(ge=MIN_THRESHOLD, le=10)]
-
-DARK = 2e-4  # As a share of the luminance that the gray frames show as white.
 MAX_EVENTS_AT_ONCE = 1 << 26
+HOT_SPREAD_DECADES = 0.3
 
 
-class PixelConfig(Config, frozen=True, kw_only=True):
-    threshold_on: Threshold = 0.28
-    threshold_off: Threshold = 0.28
-    sigma_on: NonNegative = 0.0
-    sigma_off: NonNegative = 0.0
-    refractory_ns: NonNegative = 200.0
+class Fired(NamedTuple):
+    """Events as the pixels emitted them."""
+
+    packed: np.ndarray
+    start_us: int
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Span:
-    """What the pixels see from the last key up to `key`."""
+def unpack(batches: list[Fired]) -> tuple[Events, np.ndarray]:
+    """The events in an order that owes nothing to the device's threads, and which are noise."""
+    for batch in batches:
+        batch.packed.sort()
+    words = [batch.packed.view(np.int32) for batch in batches] or [np.empty(0, np.int32)]
+    address = np.concatenate([word[::2] for word in words])
+    t_us = np.concatenate([word[1::2] for word in words], dtype=np.int64)
+    done = 0
+    for packed, start_us in batches:
+        t_us[done : done + len(packed)] += start_us
+        done += len(packed)
+    x, y = address.astype(np.uint16) >> 1, (address >> 17).astype(np.uint16)
+    return Events(x, y, t_us, (address & 1).astype(np.bool_)), (address & pixel.NOISE_BIT) > 0
 
-    key: Key
-    step_times_us: np.ndarray  # From the last key's time to this one's, both included.
-    cameras: np.ndarray  # world_from_camera at those times.
-    overlays: Loan | None = None
-    overlay_steps: int = 0  # The overlays are one more, evenly spaced in time.
 
-
-def sorted_events(packed: np.ndarray, start_us: int) -> Events:
-    """By time, then row, column and polarity, so that the order of emission never shows."""
-    packed.sort()
-    address, t_us = packed.view(np.int32).reshape(-1, 2).T
-    return Events(
-        (address >> 1).astype(np.uint16),
-        (address >> 17).astype(np.uint16),
-        np.add(t_us, start_us, dtype=np.int64),
-        (address & 1).astype(np.bool_),
+def draw_traits(config: PixelConfig, size: int, rng: np.random.Generator) -> np.ndarray:
+    """(TRAITS, size): what sets each pixel apart."""
+    on, off, leak, hot = rng.standard_normal((4, size), np.float32)
+    traits = np.empty((pixel.TRAITS, size), np.float32)
+    traits[pixel.ON] = np.maximum(config.threshold_on + config.mismatch * on, pixel.MIN_THRESHOLD)
+    traits[pixel.OFF] = np.maximum(
+        config.threshold_off + config.mismatch * off, pixel.MIN_THRESHOLD
     )
+    leak_hz = config.leak_hz * 10 ** (config.leak_spread_decades * leak)
+    traits[pixel.LEAK] = leak_hz * traits[pixel.ON] / US_PER_S
+    traits[pixel.SHOT] = config.shot_hz / US_PER_S
+    is_hot = rng.random(size) < config.hot_share
+    traits[pixel.HOT] = is_hot * config.hot_hz * 10 ** (HOT_SPREAD_DECADES * hot) / US_PER_S
+    return traits
 
 
 class PixelArray:
-    def __init__(
-        self,
-        studio: Studio,
-        config: PixelConfig,
-        key: Key,
-        luminance: np.ndarray,
-        gain: float,
-        seed: int,
-    ) -> None:
-        """Starts at `key`, with levels from the (H, W) `luminance`."""
-        self._studio, self._device, self._key = studio, studio.device, key
-        self._size = len(studio.pixels.x)
-        thresholds = config.threshold_on, config.threshold_off, config.sigma_on, config.sigma_off
-        self._circuit = Circuit(
-            *reals(*thresholds, config.refractory_ns / 1000, DARK / gain),  # type: ignore[call-arg]
-            int(np.random.default_rng([seed, 0xE7]).integers(2**31)),
-        )
-        state = np.zeros(STATE_PLANES * self._size, np.float32)
-        state[: luminance.size] = np.log(luminance.ravel() + self._circuit.dark)
-        self._states = self._device.upload(state), self._device.zeros(len(state))
-        self._is_first = True
-        self._events = self._device.zeros(4 * self._size, np.int32)
-        self._count = self._device.zeros(1, np.int32)
-        fx, fy, cx, cy = studio.canvas[:4]
-        self._intrinsics = np.array([[fx, 0, cx - 1, 0], [0, fy, cy - 1, 0], [0, 0, 1, 0]])
+    """Luminance comes as planes of `size` floats in reading order; `gain` scales white to 1."""
 
-    def watch(self, span: Span) -> np.ndarray:
-        """Advance to the span's key. Returns what `sorted_events` takes, timed from the last key."""
-        table = self._steps(span)
-        steps = self._studio.pool.lend(1 << table.size.bit_length())
-        self._device.upload(table, steps.array)
-        duration_us = round(span.step_times_us[-1] - span.step_times_us[0])
+    def __init__(
+        self, device: Device, config: PixelConfig, first: np.ndarray, gain: float, seed: int
+    ) -> None:
+        """`first` is the (H, W) luminance from which each pixel takes its level."""
+        self._device, self._pool = device, Pool(device)
+        addresses = addresses_of(first.shape[1], first.shape[0])
+        self.size, self._addresses = len(addresses), device.upload(addresses)
+        rng = np.random.default_rng([seed, *b"pixels"])
+        traits = draw_traits(config, self.size, rng)
+        self._traits = device.upload(traits)
+        sigma_on, sigma_off, refractory_us, cutoff_per_us, scale = reals(
+            config.sigma_on,
+            config.sigma_off,
+            config.refractory_ns / 1000,
+            math.tau * config.cutoff_hz / US_PER_S,
+            gain,
+        )
+        is_random = bool(sigma_on or sigma_off or traits[pixel.LEAK :].any())
+        self._circuit = pixel.Circuit(
+            sigma_on,
+            sigma_off,
+            refractory_us,
+            cutoff_per_us,
+            scale,
+            is_random,
+            int(rng.integers(2**31)),
+        )
+        state = np.zeros((pixel.STATES, self.size), np.float32)
+        state[pixel.LEVEL, : first.size] = np.log(first.ravel() * gain + pixel.DARK)
+        self._states = device.upload(state), device.zeros(state.size)
+        self._events = device.zeros(4 * self.size, np.int32)
+        self._count = device.zeros(1, np.int32)
+        self._is_settled = False
+
+    def advance(self, luminance: Array, times_us: np.ndarray) -> Fired:
+        """One plane for each time. The first and last times are whole microseconds.
+
+        The first time is the last of the call before; only the first call reads that plane.
+        """
+        device, circuit, traits = self._device, self._circuit, self._traits
+        if not self._is_settled:
+            self._is_settled = True
+            arguments = self._addresses, luminance, circuit, traits, self._states[0]
+            device.each(pixel.settle, self.size, *arguments)
+        times = self._pool.holding((times_us - times_us[0]).astype(np.float32))
+        duration_us = round(times_us[-1] - times_us[0])
         while True:
-            self._device.upload(np.zeros(1, np.int32), self._count)
-            self._device.each(
-                warp.watch,
-                self._size,
-                self._studio.pixels,
-                self._studio.canvas,
-                self._key.image.array,
-                span.key.image.array,
-                (span.overlays or steps).array,
-                steps.array,
-                len(table) - 1,
-                self._is_first,
-                self._circuit,
+            device.upload(np.zeros(1, np.int32), self._count)
+            device.each(
+                pixel.fire,
+                self.size,
+                self._addresses,
+                luminance,
+                times.array,
+                len(times_us) - 1,
+                circuit,
+                traits,
                 *self._states,
-                Output(self._events, self._count, duration_us - 1),
+                pixel.Output(self._events, self._count, duration_us - 1),
             )
-            count = int(self._device.download(self._count)[0])
+            count = int(device.download(self._count)[0])
             if not 0 <= count <= MAX_EVENTS_AT_ONCE:
                 raise InputError(
                     f"more than the limit of {MAX_EVENTS_AT_ONCE} events in {duration_us} us: "
@@ -111,18 +126,7 @@ class PixelArray:
                 )
             if 2 * count < len(self._events):
                 break
-            self._events = self._device.zeros(4 * count, np.int32)  # The old state is still whole.
-        self._states, self._key, self._is_first = self._states[::-1], span.key, False
-        return self._device.download(self._events, 2 * count).view(np.int64).copy()
-
-    def _steps(self, span: Span) -> np.ndarray:
-        times = span.step_times_us - span.step_times_us[0]
-        table = np.empty((len(times), warp.STEP_SIZE), np.float32)
-        for start, key in ((warp.EARLIER, self._key), (warp.LATER, span.key)):
-            matrices = self._intrinsics @ key.instant.camera_from_world @ span.cameras
-            table[:, start : start + 12] = matrices.reshape(-1, 12)
-        table[:, warp.TIME_US], table[:, warp.FADE] = times, times / times[-1]
-        table[:, warp.OVERLAY] = times / times[-1] * span.overlay_steps * (1 - 1e-6)
-        if not span.overlays:
-            table[:, warp.OVERLAY] = -1
-        return table
+            self._events = device.zeros(4 * count, np.int32)  # The old state is still whole.
+        self._states = self._states[::-1]
+        packed = device.download(self._events, 2 * count).view(np.int64).copy()
+        return Fired(packed, round(times_us[0]))

@@ -1,8 +1,11 @@
-"""The event pixel: it fires whenever log luminance has moved a threshold from its last level."""
+"""The event pixel: it fires whenever log luminance has moved a threshold from its last level.
+
+The faults are those of v2e's model (Hu, Liu and Delbruck, 2021), in continuous time.
+"""
 
 from typing import NamedTuple
 
-from evreef_sim.compute.maths import clamp, normal, scramble
+from evreef_sim.compute.maths import clamp, exp, log, normal, scramble, uniform
 from evreef_sim.compute.ops import (
     Array,
     Index,
@@ -16,126 +19,157 @@ from evreef_sim.compute.ops import (
     put,
     put2,
     slot_in,
+    sqrt,
     take,
     to_int,
     where,
 )
 
 MIN_THRESHOLD = 0.01
+DARK = 2e-4  # Added before the logarithm, as a share of the luminance that frames show as white.
+NOISE_BIT = 1 << 16
+
+# Planes of what is fixed for each pixel. Rates are per microsecond.
+ON, OFF, LEAK, SHOT, HOT, TRAITS = range(6)
+# Planes of its state: the level it compares with; log luminance at the last step, before and after
+# the photoreceptor; when the refractory period ends; the thresholds in force; how many noise events
+# are expected before the next; and the count of its random draws.
+LEVEL, INPUT, SENSED, READY_US, ON_NOW, OFF_NOW, WAIT, DRAWS, STATES = range(9)
 
 
 class Circuit(NamedTuple):
     """What all pixels share."""
 
-    threshold_on: Real
-    threshold_off: Real
     sigma_on: Real  # Of the threshold, which is drawn anew after each crossing.
     sigma_off: Real
     refractory_us: Real
-    dark: Real  # Luminance added before the logarithm.
+    cutoff_per_us: Real  # Angular, at white; 0 is no limit.
+    gain: Real  # Makes white 1.
+    is_random: bool
     seed: int
 
 
-class State(NamedTuple):
-    level: Real
-    brightness: Real  # Log luminance at the last step.
-    ready_us: Real  # When the refractory period ends.
-    on: Real  # The thresholds in force.
-    off: Real
-    crossings: Real  # Counts the random draws.
-
-
-STATE_PLANES = len(State._fields)
-
-
 class Output(NamedTuple):
-    events: Array  # Pairs of address | polarity and time, which read as one sortable int64.
+    events: Array  # Pairs of address | noise bit | polarity, and time: one sortable int64.
     count: Array  # May pass the capacity; the caller then tries again with more.
     last_us: int
 
 
 @law
-def load_state(planes: Array, at: Index, size: int) -> State:
-    return State(
-        take(planes, at),
-        take(planes, at + size),
-        take(planes, at + 2 * size),
-        take(planes, at + 3 * size),
-        take(planes, at + 4 * size),
-        take(planes, at + 5 * size),
+def _hashed(circuit: Circuit, address: Int, draws: Real) -> Int:
+    return scramble(scramble(address ^ circuit.seed) + to_int(draws))
+
+
+@law
+def _threshold(mean: Real, sigma: Real, hashed: Int) -> Real:
+    return maximum(mean + sigma * normal(scramble(hashed)), MIN_THRESHOLD)
+
+
+@law
+def _low_passed(sensed: Real, before: Real, now: Real, time_constants: Real) -> Real:
+    """A first-order filter's exact answer to an input that moves linearly."""
+    kept = exp(-time_constants)
+    mean_kept = where(
+        time_constants < 0.05, 1.0 - 0.5 * time_constants, (1.0 - kept) / time_constants
     )
+    return now + (sensed - before) * kept - (now - before) * mean_kept
 
 
 @law
-def store_state(planes: Array, at: Index, size: int, state: State, elapsed_us: Real) -> None:
-    put(planes, at, state.level)
-    put(planes, at + size, state.brightness)
-    put(planes, at + 2 * size, maximum(state.ready_us - elapsed_us, 0.0))
-    put(planes, at + 3 * size, state.on)
-    put(planes, at + 4 * size, state.off)
-    put(planes, at + 5 * size, state.crossings)
-
-
-@law
-def _redrawn(circuit: Circuit, state: State, address: Int, which: Mask) -> State:
-    hashed = scramble(scramble(address ^ circuit.seed) + to_int(state.crossings))
-    on = maximum(circuit.threshold_on + circuit.sigma_on * normal(hashed), MIN_THRESHOLD)
-    hashed = scramble(hashed + 1)
-    off = maximum(circuit.threshold_off + circuit.sigma_off * normal(hashed), MIN_THRESHOLD)
-    count = where(state.crossings < 1.6e7, state.crossings + 1.0, 0.0)  # Float32 counts no further.
-    return State(
-        state.level,
-        state.brightness,
-        state.ready_us,
-        where(which, on, state.on),
-        where(which, off, state.off),
-        where(which, count, state.crossings),
-    )
-
-
-@law
-def settled(circuit: Circuit, state: State, address: Int, brightness: Real) -> State:
-    """At time 0. The level comes from a finer render, but must not fire without a change."""
-    state = _redrawn(circuit, state, address, address >= 0)
-    level = clamp(state.level, brightness - 0.5 * state.on, brightness + 0.5 * state.off)
-    return State(level, brightness, state.ready_us, state.on, state.off, state.crossings)
-
-
-@law
-def emit(out: Output, fires: Mask, address: Int, rising: Mask, t_us: Real) -> None:
+def _emit(out: Output, fires: Mask, address: Int, t_us: Real) -> None:
     if any_of(fires):
         slot = slot_in(len(out.events) >> 1, out.count, 0, fires)
-        time = minimum(to_int(t_us), out.last_us)
-        put2(out.events, 2 * slot, (address | where(rising, 1, 0), time))
+        put2(out.events, 2 * slot, (address, minimum(to_int(t_us), out.last_us)))
 
 
 @law
-def stepped(
+def settle(
+    at: Index, addresses: Array, luminance: Array, circuit: Circuit, traits: Array, state: Array
+) -> None:
+    """At time 0. The level may come from a finer render, but must not fire without a change."""
+    size, hashed = len(addresses), _hashed(circuit, take(addresses, at), -1.0)
+    sensed = log(clamp(take(luminance, at) * circuit.gain, 0.0, 1e9) + DARK)
+    on = _threshold(take(traits, at + ON * size), circuit.sigma_on, hashed + 1)
+    off = _threshold(take(traits, at + OFF * size), circuit.sigma_off, hashed + 2)
+    level = clamp(take(state, at + LEVEL * size), sensed - 0.5 * on, sensed + 0.5 * off)
+    # Leaking pixels start at any point of their cycle, or they would all fire at once.
+    leaks = take(traits, at + LEAK * size) > 0.0
+    put(state, at + LEVEL * size, where(leaks, sensed - on * uniform(scramble(hashed)), level))
+    put(state, at + INPUT * size, sensed)
+    put(state, at + SENSED * size, sensed)
+    put(state, at + ON_NOW * size, on)
+    put(state, at + OFF_NOW * size, off)
+    put(state, at + WAIT * size, -log(uniform(hashed)))
+
+
+@law
+def fire(
+    at: Index,
+    addresses: Array,
+    luminance: Array,
+    times_us: Array,
+    step_count: int,
     circuit: Circuit,
-    state: State,
-    address: Int,
-    brightness: Real,
-    start_us: Real,
-    end_us: Real,
+    traits: Array,
+    old: Array,
+    new: Array,
     out: Output,
-) -> State:
-    """Fire for each threshold crossed, as brightness moves linearly from the last step's.
+) -> None:
+    """Follow planes 1 to `step_count` of `luminance`, taking brightness as linear between them.
 
     A crossing within the refractory period moves the level but gives no event.
     """
-    before = state.brightness
-    while True:
-        level, _, ready_us, on, off, crossings = state
-        rising = brightness >= level + on
-        crosses = (rising | (brightness <= level - off)) & (address >= 0)
-        if not any_of(crosses):
-            return State(level, brightness, ready_us, on, off, crossings)
-        target = where(rising, level + on, level - off)
-        share = clamp((target - before) / (brightness - before), 0.0, 1.0)
-        t_us = start_us + (end_us - start_us) * share
-        fires = crosses & (t_us >= ready_us)
-        emit(out, fires, address, rising, t_us)
-        ready_us = where(fires, t_us + circuit.refractory_us, ready_us)
-        state = State(where(crosses, target, level), before, ready_us, on, off, crossings)
-        if circuit.sigma_on > 0.0 or circuit.sigma_off > 0.0:
-            state = _redrawn(circuit, state, address, crosses)
+    size, address = len(addresses), take(addresses, at)
+    level, ready_us = take(old, at + LEVEL * size), take(old, at + READY_US * size)
+    now, sensed = take(old, at + INPUT * size), take(old, at + SENSED * size)
+    on, off = take(old, at + ON_NOW * size), take(old, at + OFF_NOW * size)
+    wait, draws = take(old, at + WAIT * size), take(old, at + DRAWS * size)
+    for step in range(1, step_count + 1):
+        start_us, span_us = times_us[step - 1], times_us[step] - times_us[step - 1]
+        light = clamp(take(luminance, at + step * size) * circuit.gain, 0.0, 1e9)
+        before, start, now = now, sensed, log(light + DARK)
+        sensed, drift, hot, rate = now, light * 0.0, light * 0.0, light * 0.0
+        if circuit.is_random or circuit.cutoff_per_us > 0.0:
+            gray = minimum(sqrt(light), 1.0)
+            if circuit.cutoff_per_us > 0.0:
+                speed = circuit.cutoff_per_us * (20 / 275 + 255 / 275 * gray)
+                sensed = _low_passed(start, before, now, speed * span_us)
+            drift, hot = take(traits, at + LEAK * size) * span_us, take(traits, at + HOT * size)
+            rate = take(traits, at + SHOT * size) * (1.0 - 0.75 * gray) + hot
+        end, expected = sensed + drift, rate * span_us
+        while True:
+            rising = end >= level + on
+            crosses = rising | (end <= level - off)
+            if not any_of((crosses | (wait < expected)) & (address >= 0)):
+                break
+            target = where(rising, level + on, level - off)
+            share = where(crosses, clamp((target - start) / (end - start + 1e-30), 0.0, 1.0), 2.0)
+            flags = where(rising, 1, 0)
+            if circuit.is_random:
+                chance = where(wait < expected, wait / maximum(expected, 1e-30), 2.0)
+                spurious, hashed = chance < share, _hashed(circuit, address, draws)
+                crosses, share = crosses & (chance >= share), minimum(chance, share)
+                brighter = uniform(scramble(hashed)) * 2.0 * rate < rate + hot
+                flags = where(rising & (drift > sensed - start), NOISE_BIT | 1, flags)
+                flags = where(spurious, NOISE_BIT | where(brighter, 1, 0), flags)
+                wait = where(spurious, wait - log(uniform(hashed)), wait)
+                # Float32 counts no further than this.
+                draws = where(share < 1.5, where(draws < 1.6e7, draws + 1.0, 0.0), draws)
+                if circuit.sigma_on > 0.0 or circuit.sigma_off > 0.0:
+                    mean_on, mean_off = take(traits, at + ON * size), take(traits, at + OFF * size)
+                    on = where(crosses, _threshold(mean_on, circuit.sigma_on, hashed + 1), on)
+                    off = where(crosses, _threshold(mean_off, circuit.sigma_off, hashed + 2), off)
+            t_us = start_us + span_us * share
+            fires = (share < 1.5) & (t_us >= ready_us) & (address >= 0)
+            _emit(out, fires, address | flags, t_us)
+            ready_us = where(fires, t_us + circuit.refractory_us, ready_us)
+            level = where(crosses, target, level)
+        level, wait = level - drift, wait - expected
+    put(new, at + LEVEL * size, level)
+    put(new, at + INPUT * size, now)
+    put(new, at + SENSED * size, sensed)
+    put(new, at + READY_US * size, maximum(ready_us - times_us[step_count], 0.0))
+    put(new, at + ON_NOW * size, on)
+    put(new, at + OFF_NOW * size, off)
+    put(new, at + WAIT * size, wait)
+    put(new, at + DRAWS * size, draws)

@@ -1,10 +1,10 @@
-"""Each pixel's brightness between two key frames, and the events that it gives.
+"""Each pixel's luminance between two key frames.
 
 At each step a pixel's ray is carried into both keys by the camera's exact pose and the depth found
 there one step earlier. The two luminances are cross-faded, and moving bodies are laid over them.
 """
 
-from evreef_sim.compute.maths import Affine, affine_at, clamp, log, mix, transform
+from evreef_sim.compute.maths import Affine, affine_at, clamp, mix, transform
 from evreef_sim.compute.ops import (
     Array,
     Index,
@@ -15,6 +15,7 @@ from evreef_sim.compute.ops import (
     law,
     maximum,
     minimum,
+    put,
     take,
     take4,
     to_int,
@@ -23,11 +24,24 @@ from evreef_sim.compute.ops import (
 )
 from evreef_sim.render.canvas import Canvas, Pixels
 from evreef_sim.render.layers import OVERLAY_PLANES
-from evreef_sim.sensor.pixel import Circuit, Output, load_state, settled, stepped, store_state
 
 # A row of the table of steps. The first two are matrices from the camera to each key's entries.
 # OVERLAY is a fractional index into the overlays, or negative if there are none.
-EARLIER, LATER, TIME_US, FADE, OVERLAY, STEP_SIZE = 0, 12, 24, 25, 26, 27
+EARLIER, LATER, FADE, OVERLAY, STEP_SIZE = 0, 12, 24, 25, 26
+
+
+@law
+def _catmull_rom(t: Real) -> tuple[Real, Real, Real, Real]:
+    """Weights of four entries around a point. Linear ones would blunt thin branches."""
+    bend = 0.5 * t * (t - 1.0)
+    before, after = bend - bend * t, bend * t
+    return before, 1.0 - t - 2.0 * before + after, t + before - 2.0 * after, after
+
+
+@law
+def _weighted(values: tuple, weights: tuple) -> Real:
+    a, b, c, d = values
+    return a * weights[0] + b * weights[1] + c * weights[2] + d * weights[3]
 
 
 @law
@@ -36,14 +50,21 @@ def _seen_in(key: Array, canvas: Canvas, m: Affine, ray: Vec, nearness: Real) ->
     x, y, z = transform(m, ray, nearness)
     inverse = 1.0 / maximum(z, 1e-3)
     x, y = x * inverse, y * inverse
-    right, bottom = canvas.columns - 3.01, canvas.rows - 4.01
-    trust = clamp(minimum(minimum(x - 1.0, right - x), minimum(y - 2.0, bottom - y)), 1e-4, 1.0)
-    x, y = clamp(x, 1.0, right), clamp(y, 2.0, bottom)
-    index, across = 2 * (to_int(y) * canvas.columns + to_int(x)), x - floor(x)
-    a, b = take4(key, index), take4(key, index + 2 * canvas.columns)
-    luminance = mix(mix(a[0], a[2], across), mix(b[0], b[2], across), y - floor(y))
-    nearest = maximum(maximum(a[1], a[3]), maximum(b[1], b[3]))
-    return luminance, nearest * clamp(z, 0.1, 10.0), trust
+    columns, right, bottom = canvas.columns, canvas.columns - 4.01, canvas.rows - 5.01
+    room = minimum(minimum(x - 2.0, right - x), minimum(y - 3.0, bottom - y))
+    trust = clamp(2.0 * room, 1e-4, 1.0)
+    x, y = clamp(x, 2.0, right), clamp(y, 3.0, bottom)
+    index, across = to_int(y) * columns + to_int(x), _catmull_rom(x - floor(x))
+    rows = (
+        _weighted(take4(key, index - (columns + 1)), across),
+        _weighted(take4(key, index - 1), across),
+        _weighted(take4(key, index + (columns - 1)), across),
+        _weighted(take4(key, index + (2 * columns - 1)), across),
+    )
+    nearest = take(key, index + columns * canvas.rows) * clamp(z, 0.1, 10.0)
+    # The cubic may undershoot beside a bright edge, which the logarithm would make much of.
+    least = 0.5 * minimum(rows[1], rows[2])
+    return maximum(_weighted(rows, _catmull_rom(y - floor(y))), least), nearest, trust
 
 
 @law
@@ -57,7 +78,7 @@ def _overlaid(overlays: Array, at: Index, size: int, slot: int, behind: Real, ne
 
 
 @law
-def watch(
+def warp(
     at: Index,
     pixels: Pixels,
     canvas: Canvas,
@@ -65,37 +86,35 @@ def watch(
     later: Array,
     overlays: Array,
     steps: Array,
-    step_count: int,
-    is_first: bool,
-    circuit: Circuit,
-    old_state: Array,
-    new_state: Array,
-    out: Output,
+    first_step: int,
+    last_step: int,
+    luminance: Array,
 ) -> None:
-    """Row 0 of `steps` is the earlier key's own time, which the last call has already dealt with."""
-    size, address = len(pixels.x), take(pixels.address, at)
-    ray = take(pixels.x, at), take(pixels.y, at), 1.0
-    state = load_state(old_state, at, size)
-    near_earlier = near_later = take(earlier, 2 * take(pixels.cell, at) + 1)
-    for step in range(step_count + 1):
-        row = step * STEP_SIZE
-        a = _seen_in(earlier, canvas, affine_at(steps, row + EARLIER), ray, near_earlier)
-        b = _seen_in(later, canvas, affine_at(steps, row + LATER), ray, near_later)
-        near_earlier, near_later = a[1], b[1]
+    """Fill a plane of `luminance` for each step. Step 0 is at the earlier key's own time."""
+    size, ray = len(pixels.x), (take(pixels.x, at), take(pixels.y, at), 1.0)
+    near = take(earlier, take(pixels.cell, at) + canvas.columns * canvas.rows)
+    for step in range(first_step, last_step + 1):
+        row, zero = step * STEP_SIZE, near * 0.0
+        a = b = (zero, zero, zero)
         fade = steps[row + FADE]
-        share = fade * b[2] / (fade * b[2] + (1.0 - fade) * a[2])
-        luminance = mix(a[0], b[0], share)
+        if fade < 1.0:
+            a = _seen_in(earlier, canvas, affine_at(steps, row + EARLIER), ray, near)
+        if fade > 0.0 or any_of(a[2] < 1.0):
+            b = _seen_in(later, canvas, affine_at(steps, row + LATER), ray, near)
+        if fade >= 1.0 and any_of(b[2] < 1.0):
+            a = _seen_in(earlier, canvas, affine_at(steps, row + EARLIER), ray, near)
+        # Where a ray leaves one key, the other takes over whatever the time.
+        weight_a, weight_b = (
+            maximum(1.0 - fade, 1.0 - b[2]) * a[2],
+            maximum(fade, 1.0 - a[2]) * b[2],
+        )
+        share = weight_b / (weight_a + weight_b)
+        value, near = mix(a[0], b[0], share), mix(a[1], b[1], share)
         if steps[row + OVERLAY] >= 0.0:
-            slot, near = to_int(steps[row + OVERLAY]), mix(near_earlier, near_later, share)
-            luminance = mix(
-                _overlaid(overlays, at, size, slot, luminance, near),
-                _overlaid(overlays, at, size, slot + 1, luminance, near),
+            slot = to_int(steps[row + OVERLAY])
+            value = mix(
+                _overlaid(overlays, at, size, slot, value, near),
+                _overlaid(overlays, at, size, slot + 1, value, near),
                 steps[row + OVERLAY] - to_real(slot),
             )
-        brightness = log(clamp(luminance, 0.0, 1e9) + circuit.dark)
-        if step > 0:
-            start_us, end_us = steps[row - STEP_SIZE + TIME_US], steps[row + TIME_US]
-            state = stepped(circuit, state, address, brightness, start_us, end_us, out)
-        elif is_first:
-            state = settled(circuit, state, address, brightness)
-    store_state(new_state, at, size, state, steps[step_count * STEP_SIZE + TIME_US])
+        put(luminance, at + step * size, value)

@@ -1,0 +1,61 @@
+"""Every check of `--device cuda` that needs a GPU. Exits non-zero if one fails.
+
+python benchmarks/gpu.py
+"""
+
+import sys
+
+import numpy as np
+from common import hardware, pairing, run, speed
+from numba import cuda
+
+CASES = {
+    "reef, down": {"camera": "down"},
+    "reef, front": {"camera": "front"},
+    "reference quality": {"camera": "front", "quality": "reference", "duration_s": 0.1},
+    "full buffer": {"pixel": {"threshold_on": 0.02, "threshold_off": 0.02}, "duration_s": 0.2},
+    "1280x720": {"sensor_size": (1280, 720), "duration_s": 0.3},
+}
+
+
+def share_equal(pairs, tolerance):
+    return np.mean([np.mean(np.abs(a.astype(float) - b) <= tolerance) for a, b in pairs])
+
+
+def agreement(name, options):
+    options = {"seed": 101, "duration_s": 1.0, **options}
+    cpu, gpu, again = (run(device=device, **options) for device in ("cpu", "cuda", "cuda"))
+    both = list(zip(gpu.stretches, cpu.stretches, strict=True))
+    f1, count = pairing(gpu, cpu).f1(), len(gpu.events) / len(cpu.events)
+    labels = min(
+        share_equal([(a.flow, b.flow) for a, b in both], 1 / 256),
+        share_equal([(a.valid, b.valid) for a, b in both], 0),
+        share_equal([(a.end.depth, b.end.depth) for a, b in both], 1e-3),
+        share_equal([(a.end.instances, b.end.instances) for a, b in both], 0),
+        share_equal([(a.end.gray, b.end.gray) for a, b in both], 1),
+    )
+    repeats = gpu.events == again.events and all(
+        np.array_equal(a.flow, b.flow)
+        and np.array_equal(a.valid, b.valid)
+        and np.array_equal(a.end.gray, b.end.gray)
+        for a, b in zip(gpu.stretches, again.stretches, strict=True)
+    )
+    print(f"| {name} | {f1:.4f} | {count:.5f} | {labels:.3%} | {'yes' if repeats else 'NO'} |")
+    return f1 >= 0.98 and abs(count - 1) < 0.002 and labels > 0.999 and repeats
+
+
+def main():
+    print(f"{cuda.get_current_device().name}; {hardware()}\n")
+    print("| Case | F1 against the CPU | Events, GPU / CPU | Labels equal | Repeats exactly |")
+    print("|---|---|---|---|---|")
+    passed = [agreement(name, options) for name, options in CASES.items()]
+    print("\n| 45 s, times real time | GPU | CPU, all cores | CPU, 2 threads |\n|---|---|---|---|")
+    for scene, camera in (("reef", "down"), ("reef", "front"), ("rocky", "down")):
+        options = {"scene": scene, "camera": camera, "seed": 101}
+        rates = speed(device="cuda", **options), speed(**options), speed(2, **options)
+        print(f"| {scene}, {camera} | " + " | ".join(f"{rate:.1f}" for rate in rates) + " |")
+    return 0 if all(passed) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

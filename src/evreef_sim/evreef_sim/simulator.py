@@ -1,0 +1,206 @@
+"""Poses in; events, images and labels out."""
+
+import itertools
+import math
+import threading
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from evreef_data.events import US_PER_S, Events
+from evreef_sim.cast import Stretch
+from evreef_sim.compute.device import Loan
+from evreef_sim.exposure import meter
+from evreef_sim.pacing import Pace, pace_of
+from evreef_sim.pipeline import Inline, done, in_order
+from evreef_sim.quality import QUALITIES, QualityName
+from evreef_sim.renderer import COLOUR, DEPTH, FLOW, GRAY, INSTANCES, VALID, Key, Renderer
+from evreef_sim.sensor.array import Fired, PixelArray, unpack
+from evreef_sim.sensor.config import PixelConfig
+from evreef_sim.spans import Span, span_between
+from evreef_sim.studio import Studio
+
+MAX_RENDER_THREADS = 8  # The pixels are stepped on one thread, which more would only wait for.
+
+_NO_EVENTS = Events.empty()
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Frame:
+    t_us: int
+    gray: np.ndarray
+    depth: np.ndarray
+    instances: np.ndarray
+    colour: np.ndarray | None
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Recorded:
+    """One stretch. The flow and its mask are those of `start`; events lie in [start, end).
+
+    At a fixed `event_hz`, the events are those up to its last tick in the stretch.
+    """
+
+    stretch: Stretch
+    start: Frame
+    end: Frame
+    flow: np.ndarray
+    valid: np.ndarray
+    events: Events
+    noise: np.ndarray  # Which events the sensor made up.
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class _Shot:
+    """A frame, with the flow that leads to it and what the next stretch needs of it."""
+
+    frame: Frame
+    key: Key
+    surface: Loan
+    recorded: Recorded | None
+
+
+class Simulator:
+    """Films a studio. The data depends on neither `threads` nor `live`.
+
+    `event_hz` replaces the adaptive steps by full renders at that fixed rate. With `live`, a
+    stretch is finished before the next is asked for, which a pilot who watches the picture needs.
+    """
+
+    def __init__(
+        self,
+        studio: Studio,
+        pixels: PixelConfig = PixelConfig(),  # noqa: B008
+        *,
+        quality: QualityName = "default",
+        event_hz: float | None = None,
+        colour: bool = False,
+        seed: int = 0,
+        threads: int = 1,
+        live: bool = False,
+    ) -> None:
+        self._studio, self._config, self._seed = studio, pixels, seed
+        self._quality, self._event_hz, self._colour = QUALITIES[quality], event_hz, colour
+        if event_hz:
+            self._quality = replace(self._quality, warps=False, sharpening=(0.0, 0.0))
+        self._threads = min(threads, MAX_RENDER_THREADS)
+        self._ahead = 0 if live or threads == 1 else self._threads
+        self._local = threading.local()
+        self.gains: tuple[float, ...] = ()
+        """From radiance to gray, red, green and blue before gamma; set by the first frame."""
+
+    def record(self, stretches: Iterable[Stretch]) -> Iterator[Recorded]:
+        """Each stretch must start where the last one ended."""
+        stretches = iter(stretches)
+        if (first := next(stretches, None)) is None:
+            return
+        (instant,) = self._studio.instants(first, [first.start_us])
+        luminance, self.gains = meter(self._renderer(), instant)
+        shot = self._shoot(first, None)
+        pixels = PixelArray(self._studio.device, self._config, luminance, self.gains[0], self._seed)
+        threads = ThreadPoolExecutor(self._threads) if self._ahead else Inline()
+        painters = threads if self._studio.device.renders_in_threads else Inline()
+        try:
+            shots = self._shots(painters, shot, itertools.chain([first], stretches))
+            spans = self._spans(painters, shot.key, in_order(shots, self._ahead))
+            finished = self._finished(threads, pixels, in_order(spans, 2 * self._ahead))
+            yield from in_order(finished, self._ahead)
+        finally:
+            threads.shutdown(cancel_futures=True)
+
+    def _renderer(self) -> Renderer:
+        if not hasattr(self._local, "renderer"):
+            self._local.renderer = Renderer(self._studio, colour=self._colour)
+        return self._local.renderer
+
+    def _shots(
+        self, painters: Executor, first: _Shot, stretches: Iterable[Stretch]
+    ) -> Iterator["Future[_Shot]"]:
+        shot = done(first)
+        for stretch in stretches:
+            shot = painters.submit(self._shoot, stretch, shot)
+            yield shot
+
+    def _shoot(self, stretch: Stretch, previous: "Future[_Shot] | None") -> _Shot:
+        """The frame at the stretch's end or, with no previous one, at its start."""
+        renderer, t_us = self._renderer(), stretch.end_us if previous else stretch.start_us
+        (instant,) = self._studio.instants(stretch, [t_us])
+        key, surface = renderer.frame(instant, self._quality, self.gains)
+        last = previous.result() if previous else None
+        if last:
+            renderer.follow(last.surface, last.key.instant, instant)
+        planes = renderer.planes()
+        frame = Frame(
+            t_us=t_us,
+            gray=planes[GRAY].astype(np.uint8),
+            depth=planes[DEPTH].copy(),
+            instances=planes[INSTANCES].astype(np.int32),
+            colour=np.moveaxis(planes[COLOUR].astype(np.uint8), 0, -1) if self._colour else None,
+        )
+        recorded = last and Recorded(
+            stretch=stretch,
+            start=last.frame,
+            end=frame,
+            flow=planes[FLOW].copy(),
+            valid=planes[VALID] > 0,
+            events=_NO_EVENTS,
+            noise=_NO_EVENTS.p,
+        )
+        return _Shot(frame=frame, key=key, surface=surface, recorded=recorded)
+
+    def _spans(
+        self, painters: Executor, first: Key, shots: Iterable[_Shot]
+    ) -> Iterator["Future[Span | Recorded]"]:
+        """Each stretch's spans, and then the stretch itself."""
+        key, key_us, is_first = done(first), round(first.instant.t_us), True
+        for shot in shots:
+            assert shot.recorded
+            stretch, depths = shot.recorded.stretch, (shot.recorded.start.depth, shot.frame.depth)
+            if self._event_hz:
+                pace, times = Pace(0, 1, 0), _ticks(self._event_hz, key_us, stretch)
+            else:
+                pace = pace_of(self._studio, self._quality, stretch, depths)
+                duration_us = stretch.end_us - key_us
+                times = [key_us + duration_us * (k + 1) // pace.keys for k in range(pace.keys)]
+            for key_us in times:
+                earlier, is_frame = key, key_us == stretch.end_us
+                key = done(shot.key) if is_frame else painters.submit(self._key, stretch, key_us)
+                yield painters.submit(self._span, stretch, pace, earlier, key, is_first)
+                is_first = False
+            yield done(shot.recorded)
+
+    def _key(self, stretch: Stretch, t_us: int) -> Key:
+        return self._renderer().key(self._studio.instants(stretch, [t_us])[0], self._quality)
+
+    def _span(
+        self, stretch: Stretch, pace: Pace, start: "Future[Key]", end: "Future[Key]", is_first: bool
+    ) -> Span:
+        keys, renderer = (start.result(), end.result()), self._renderer()
+        return span_between(self._studio, renderer, self._quality, stretch, pace, keys, is_first)
+
+    def _finished(
+        self, sorters: Executor, pixels: PixelArray, items: Iterable[Span | Recorded]
+    ) -> Iterator["Future[Recorded]"]:
+        batches: list[Fired] = []
+        for item in items:
+            if isinstance(item, Span):
+                batches.append(pixels.advance(item.luminance.array, item.times_us))
+            else:
+                yield sorters.submit(_with_events, item, batches)
+                batches = []
+
+
+def _with_events(recorded: Recorded, batches: list[Fired]) -> Recorded:
+    events, noise = unpack(batches)
+    return replace(recorded, events=events, noise=noise)
+
+
+def _ticks(hz: float, after_us: int, stretch: Stretch) -> list[int]:
+    """The times of a fixed clock in (after_us, the stretch's end]. A last stretch adds its end."""
+    counts = range(int(after_us * hz / US_PER_S), math.ceil(stretch.end_us * hz / US_PER_S) + 1)
+    times = {round(count * US_PER_S / hz) for count in counts} | (
+        {stretch.end_us} if stretch.is_last else set()
+    )
+    return sorted(t_us for t_us in times if after_us < t_us <= stretch.end_us)
