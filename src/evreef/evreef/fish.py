@@ -24,7 +24,7 @@ from evreef_data.camera import Camera
 from evreef_data.config import Config, read_yaml, to_config
 from evreef_data.errors import InputError
 from evreef_data.poses import Trajectory
-from evreef_scene.clearance import build_obstacles
+from evreef_scene.clearance import Obstacles, build_obstacles
 from evreef_scene.hydrodynamics import extent
 from evreef_scene.meshes import read_mesh
 from evreef_scene.model import Look, Mesh, Part, Scene
@@ -33,6 +33,7 @@ from evreef_sim.render.world import Actor
 
 MAX_SCHOOLS = 100
 LENGTHS_M = (0.01, 5.0)
+MAX_RANGE_M = 2000.0
 VARIETY = 0.1  # Fish of one school differ in size and beat by up to this share.
 
 
@@ -49,7 +50,7 @@ class FishConfig(Config, frozen=True):
 
     def __post_init__(self) -> None:
         schools = self.checked_schools()
-        names = [school.name for school in schools]
+        names = [school.plain_name for school in schools]
         if repeated := [name for name in names if names.count(name) > 1]:
             raise InputError(f"school {repeated[0]!r}: two schools have this name")
         if sum(school.size for school in schools) > MAX_FISH:
@@ -144,7 +145,7 @@ def stock_around(
     return _stock(scene, config, stage, bulk, seed)
 
 
-def model_files(school: SchoolConfig) -> tuple[Path, Path]:
+def _model_files(school: SchoolConfig) -> tuple[Path, Path]:
     """The mesh and its skin."""
     folder = share_dir() / "assets" / "fish"
     species, known = school.species.lower(), sorted(path.stem for path in folder.glob("*.obj"))
@@ -167,16 +168,18 @@ def _stock(scene: Scene, config: FishConfig, stage: Stage, bulk: Bulk, seed: int
         for number in range(school.size):
             growth = 1 + VARIETY * math.sin(2.4 * number)
             part = Part(mesh=mesh, look=look, body_from_mesh=scaling(school.scale * growth))
-            name, beat_hz = f"{school.name}_{number}", school.beat_hz / growth
+            name, beat_hz = f"{school.plain_name}_{number}", school.beat_hz / growth
             actors.append(Actor(name=name, kind="fish", parts=(part,), beat_hz=beat_hz))
-    water = _map(scene, config.voxel_m, configs, lengths_m, stage)
+    names = {actor.name for actor in actors}  # A scene may hold them already, to be driven.
+    rocks = build_obstacles(b for b in scene.bodies if b.motion is None and b.name not in names)
+    water = _map(scene, rocks, config.voxel_m, configs, lengths_m, stage)
     balls = bulk.balls(stage.camera.matrices([0.0]))[0]
     return Shoal(Schools(configs, lengths_m, water, stage, seed, balls=balls), tuple(actors), bulk)
 
 
 def _model(school: SchoolConfig) -> tuple[Mesh, Look, float]:
     """The mesh about its middle, its look, and its length once scaled."""
-    path, texture = model_files(school)
+    path, texture = _model_files(school)
     mesh = read_mesh(path)
     if not texture.is_file():
         raise InputError(f"{texture}: no such texture file")
@@ -192,12 +195,13 @@ def _model(school: SchoolConfig) -> tuple[Mesh, Look, float]:
     if (high - low).argmax():
         logging.warning("%s: is not longest along x, which is the way that fish swim", path)
     centred = Mesh(mesh.vertices - (low + high) / 2, mesh.faces, mesh.normals, mesh.uvs)
-    look = Look(name=school.name, texture=None if mesh.uvs is None else texture.absolute())
+    look = Look(name=school.plain_name, texture=None if mesh.uvs is None else texture.absolute())
     return centred, look, length_m
 
 
 def _map(
     scene: Scene,
+    rocks: Obstacles,
     voxel_m: float,
     configs: Sequence[SchoolConfig],
     lengths_m: Sequence[float],
@@ -210,6 +214,11 @@ def _map(
         viewing_m = stage.viewing_m(length_m, school.radii.vehicle_m)
         given = np.reshape([point for point in (school.spawn, school.goal) if point], (-1, 3))
         points = np.vstack([cameras[:, :3, 3], cameras[:, :3] @ (0, 0, viewing_m, 1), given])
+        if (range_m := np.ptp(points, axis=0).max()) > MAX_RANGE_M:
+            raise InputError(
+                f"school {school.name!r}: the camera's path, spawn point and goal span "
+                f"{range_m:.0f} m, more than the limit of {MAX_RANGE_M:.0f} m"
+            )
         room_m = 0.5 + length_m * (2 + school.size ** (1 / 3))
         side_m = room_m + max(ROAM_M, 1.7 * stage.half_width * viewing_m)
         margin = np.array([side_m, side_m, room_m + (ROAM_M if len(given) else 0)])
@@ -218,7 +227,7 @@ def _map(
     if scene.ocean:  # Under a camera in the air, the fish still need water.
         box[:, 2] = np.maximum(box[:, 2], (-voxel_m, 2 * room_m))
     water = WaterMap(
-        build_obstacles(body for body in scene.bodies if body.motion is None),
+        rocks,
         box,
         voxel_m=voxel_m,
         has_surface=scene.ocean is not None,

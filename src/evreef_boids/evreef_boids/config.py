@@ -1,5 +1,6 @@
 """The settings of one school."""
 
+import re
 from typing import Annotated
 
 from msgspec import Meta
@@ -34,7 +35,7 @@ class Radii(Config, frozen=True):
 class Limits(Config, frozen=True):
     min_speed_m_s: Speed = 0.12
     cruise_speed_m_s: Speed = 0.3
-    max_speed_m_s: Speed = 1.0
+    max_speed_m_s: Speed = 1.2
     acceleration_m_s2: Annotated[float, Meta(ge=0.01, le=100)] = 2.0
     turn_deg_s: Annotated[float, Meta(ge=1, le=1000)] = 120.0
 
@@ -62,3 +63,8 @@ class SchoolConfig(Config, frozen=True):
     radii: Radii = Radii()
     limits: Limits = Limits()
     seed: Seed | None = None  # By default it follows from the run's.
+
+    @property
+    def plain_name(self) -> str:
+        """For its fish and its files."""
+        return re.sub(r"\W", "_", self.name)

@@ -11,7 +11,7 @@ from evreef_boids.stage import Stage, figure_of_eight
 from evreef_boids.water import WaterMap
 from evreef_data.errors import InputError
 
-LEG_S = 2.0
+LEG_S = 1.5
 ROAM_M = 2.0
 
 _CANDIDATES = 96
@@ -40,11 +40,11 @@ class Leader:
         self._path_clearance_m = self.least_clearance_m + 0.5 * config.radii.obstacle_m
         self._room_m = self._path_clearance_m + 0.7 * min(self.school_m, 1.0)
         self._viewing_m = stage.viewing_m(length_m, config.radii.vehicle_m)
-        sweep_m = stage.half_width * self._viewing_m * (1.7 if turns > 1 else 1.1)
+        sweep_m = stage.half_width * self._viewing_m * (1.2 if turns > 1 else 0.8)
         self._sweep_m = (stage.sweep_m or sweep_m) if config.meets_camera else ROAM_M
-        self._rate = rng.choice([-1, 1]) * config.limits.usual_m_s / self._sweep_m
-        # The first school starts in view, a little short of its middle.
-        self._phase = math.pi * turn / turns - math.copysign(0.2, self._rate)
+        self.sweep_rad_s = config.limits.usual_m_s / self._sweep_m
+        self._side = rng.choice([-1, 1])
+        self._phase = math.pi * turn / turns - 0.2  # The first school is about to cross the view.
         self._home: np.ndarray | None = None
 
         self.goal = None if config.goal is None else self._given("goal", config.goal)
@@ -87,7 +87,9 @@ class Leader:
         pose = self._home
         if pose is None:
             pose = self.stage.spot(self.water, t_s, self._viewing_m, self._room_m)
-        return figure_of_eight(pose, self._sweep_m, self._phase + self._rate * t_s)
+        return figure_of_eight(
+            pose, self._sweep_m, self._side * (self._phase + self.sweep_rad_s * t_s)
+        )
 
     def _ends(self, t_s: float, position: np.ndarray, velocity: np.ndarray) -> np.ndarray:
         """The best few places to be after a leg: near the aim, in the open, and gently reached."""
@@ -122,8 +124,7 @@ class Leader:
     def _given(self, what: str, point: tuple[float, float, float]) -> np.ndarray:
         if self.water.has_surface and point[2] <= 0:
             raise self.error(f"the {what} {point} is above the surface; z is the depth")
-        at_surface = self.water.has_surface and point[2] < 2 * self.water.voxel_m
-        if self.water.clearances(np.array(point)) <= 0 and not at_surface:
+        if self.water.is_rock(np.array(point)):
             raise self.error(f"the {what} {point} is inside rock, or within a voxel of it")
         return self._free(np.array(point), f"has no room at the {what} {point}")
 

@@ -76,6 +76,12 @@ def repulsion(gap_m: float, normal: Vector, velocity: Vector, reach_m: float) ->
     return scaled(3.0 * min(max(1 - foreseen_m / reach_m, 0.0), 3.0) ** 2, normal)
 
 
+@njit(cache=True)
+def over(push: Vector) -> Vector:
+    """A wall also lifts a fish, which would otherwise stay behind it or between two corals."""
+    return push[0], push[1], push[2] - 0.7 * math.sqrt(push[0] ** 2 + push[1] ** 2)
+
+
 @njit(cache=True, error_model="numpy")
 def dodge(away: Vector, velocity: Vector, radius_m: float) -> Vector:
     """From a ball, given the position and velocity relative to it: outwards, and to one side."""
@@ -160,7 +166,7 @@ def swim(
 
         gap_m, normal = clearance(field, position)
         push = repulsion(gap_m - school.least_clearance_m, normal, velocity, school.obstacle_m)
-        force, shove = along(force, school.obstacle, push), ZERO
+        force, shove = along(force, school.obstacle, over(push)), ZERO
         for b in range(len(balls)):
             away = along(position, -1.0, vector(balls[b], POSITION))
             relative = along(velocity, -1.0, vector(balls[b], VELOCITY))

@@ -46,6 +46,10 @@ class Schools:
             rng = np.random.default_rng([*own, *b"fish"])
             turn, turns = sum(meets[:index]), max(sum(meets), 1)
             self.leaders.append(Leader(config, length_m, water, stage, rng, turn, turns))
+        meeting = [leader for leader in self.leaders if leader.config.meets_camera]
+        for leader in meeting:  # At one rate, or they would drift out of turn.
+            leader.sweep_rad_s = min(other.sweep_rad_s for other in meeting)
+        for index in range(len(configs)):
             self._add(index, balls)
         self._radii_m = np.array([(one.perception_m, one.separation_m) for one in self.leaders])
         self._next_arrival_s = 0.0
@@ -137,7 +141,7 @@ class Schools:
 
 
 def _places(leader: Leader, balls: np.ndarray, taken: np.ndarray) -> np.ndarray:
-    """The free points of a shaken lattice that are nearest to the start, and on its side of rock."""
+    """The free points of a shaken lattice that are nearest to the start, with no rock between."""
     from scipy.spatial import KDTree
 
     size, water = leader.config.size, leader.water

@@ -11,7 +11,9 @@ from evreef_data.poses import Trajectory
 LENGTHS_ACROSS_VIEW = 12.0  # A fish is best seen at this fraction of the image's width: 29 of 346.
 MAX_VIEWING_M = 5.0
 
-_SHARES = np.linspace(0, 1, 24)[:, None]
+_SHARES = np.linspace(0, 1, 24)
+_RAYS = np.array([(0, 0, 1), (0, -0.25, 1), (0, -0.5, 1), (0, 0.4, 1), (-0.5, 0, 1), (0.5, 0, 1)])
+_OFF_AXIS = 0.3 * np.linalg.norm(_RAYS[:, :2], axis=1)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -28,14 +30,15 @@ class Stage:
         return max(best_m, vehicle_m + 2 * length_m)
 
     def spot(self, water: WaterMap, t_s: float, viewing_m: float, room_m: float) -> np.ndarray:
-        """The camera's pose, moved along its axis by `viewing_m` or to `room_m` short of rock."""
+        """The camera's pose, moved to open water in its view: by `viewing_m` ahead, if it can."""
         pose = self.camera.matrices([t_s])[0]
-        ray = pose[:3, 3] + _SHARES * viewing_m * pose[:3, 2]
-        gaps_m = water.clearances(ray)
-        # It stays in front of the first surface that it meets after leaving the lens in water.
+        rays = (_RAYS * (self.half_width, self.half_width, 1)) @ pose[:3, :3].T
+        points = pose[:3, 3] + (_SHARES * viewing_m)[:, None, None] * rays
+        gaps_m = water.clearances(points)
+        # Hidden is what lies behind the first surface that a ray meets after being in water.
         hidden = np.logical_or.accumulate((gaps_m <= 0) & np.logical_or.accumulate(gaps_m > 0))
-        merit = _SHARES[:, 0] * viewing_m + 1.5 * np.minimum(gaps_m, room_m) - 100 * hidden
-        pose[:3, 3] = ray[merit.argmax()]
+        merit = (_SHARES[:, None] - _OFF_AXIS) * viewing_m + 1.5 * np.minimum(gaps_m, room_m)
+        pose[:3, 3] = points.reshape(-1, 3)[(merit - 100 * hidden).argmax()]
         return pose
 
 

@@ -15,6 +15,7 @@ from evreef_scene.vectors import Vector, vector
 
 MAX_CELLS = 3_000_000
 MAX_REACH_VOXELS = 2**15 - 2  # OctoMap's keys have 16 bits.
+CREVICE_VOXELS = 4
 
 _MAX_LAYERS = 64  # Of surfaces above one another that are counted.
 _CHILDREN = np.array(list(itertools.product((0, 1), repeat=3)))
@@ -71,6 +72,7 @@ class WaterMap:
             if solid[*cells.T].mean() > 0.5:  # Under a roof with one side, not inside rock.
                 solid[:] = False
         solid[*np.rint((self.voxels - first) / voxel_m).astype(int).T] = True
+        self._solid = solid
         metres = _distances_from(solid) * np.float32(voxel_m)
         if has_surface:
             depths = first[2] + np.arange(shape[2]) * voxel_m
@@ -81,6 +83,11 @@ class WaterMap:
         """Of (..., 3) points."""
         flat = np.array(points, np.float64, order="C").reshape(-1, 3)
         return _clearances(self.field, flat).reshape(np.shape(points)[:-1])
+
+    def is_rock(self, point: np.ndarray) -> bool:
+        """Whether the point's voxel touches a surface or lies behind one."""
+        cell = np.rint((point - self.field.first) / self.voxel_m).astype(int)
+        return bool(self._solid[*np.clip(cell, 0, np.array(self._solid.shape) - 1)])
 
     def nearest_free(self, point: np.ndarray, clearance_m: float) -> np.ndarray | None:
         """The point itself if it has this clearance, or else the nearest cell that has."""
@@ -178,8 +185,8 @@ def _enclosed(
 
 
 def _distances_from(solid: np.ndarray) -> np.ndarray:
-    """In voxels. The map's sides count as solid, which keeps fish within it."""
-    from scipy.ndimage import distance_transform_edt
+    """In voxels. Crevices count as solid, since they trap fish; so do the map's sides."""
+    from scipy.ndimage import distance_transform_edt, grey_closing
 
-    free = np.pad(~solid[1:-1, 1:-1, 1:-1], 1)
-    return distance_transform_edt(free).astype(np.float32)
+    free = ~grey_closing(solid, size=CREVICE_VOXELS + 1, mode="nearest")
+    return distance_transform_edt(np.pad(free[1:-1, 1:-1, 1:-1], 1)).astype(np.float32)

@@ -12,8 +12,9 @@ import numpy as np
 from evreef_data.staging import staged
 from evreef_scene.load import scene_from_xml
 from evreef_scene.meshes import write_obj
-from evreef_scene.model import Look, Mesh, Scene
-from evreef_scene.write import look_element, static_element, write_scene
+from evreef_scene.model import Look, Mesh, Part, Scene
+from evreef_scene.motion import KeypointMotion
+from evreef_scene.write import animated_element, look_element, static_element, write_scene
 
 STORE = "evreef_files"
 _FILE_ATTRIBUTES = ("filename", "texture", "normal_map")
@@ -66,18 +67,33 @@ class Draft:
     def add_static(
         self, name: str, path: Path, mesh: Mesh, look: Look, pose: np.ndarray, scale: float = 1.0
     ) -> None:
-        if not self._rock:
-            self._rock = self.unused_name("reef_rock")
-            materials = self.section("materials")
-            rock = Element("material", name=self._rock, density="2500", restitution="0.3")
-            materials.insert(len(materials.findall("material")), rock)
+        material = self._material()
         file = path.absolute().as_posix()
         self.meshes[file] = mesh
         self.root.append(
-            static_element(
-                self.unused_name(name), file, self.add_look(look), self._rock, pose, scale
-            )
+            static_element(self.unused_name(name), file, self.add_look(look), material, pose, scale)
         )
+
+    def add_animated(self, name: str, part: Part, motion: KeypointMotion) -> Element:
+        """Of the part's `body_from_mesh` only the scale counts; its mesh is named as its look."""
+        file = Path(f"{part.look.name}.obj").absolute().as_posix()
+        self.meshes[file] = part.mesh
+        look, material, scale = (
+            self.add_look(part.look),
+            self._material(),
+            part.body_from_mesh[0, 0],
+        )
+        self.root.append(
+            animated_element(self.unused_name(name), file, look, material, motion, scale)
+        )
+        return self.root[-1]
+
+    def add_driven(self, name: str, part: Part, start: np.ndarray, topic: str) -> None:
+        """A body that Stonefish's ROS bridge moves to each pose that arrives on `topic`."""
+        still = KeypointMotion(np.arange(2.0), np.array([start, start]), "manual")
+        element = self.add_animated(name, part, still)
+        del element.findall("trajectory")[0][1:]
+        SubElement(element, "ros_subscriber", topic=topic)
 
     def scene(self) -> Scene:
         return scene_from_xml(self.root, Path(), source=self.source, meshes=self.meshes)
@@ -95,6 +111,14 @@ class Draft:
                 return stored[name]
 
             write_scene(renamed_files(self.root, store), new)
+
+    def _material(self) -> str:
+        if not self._rock:
+            self._rock = self.unused_name("reef_rock")
+            materials = self.section("materials")
+            rock = Element("material", name=self._rock, density="2500", restitution="0.3")
+            materials.insert(len(materials.findall("material")), rock)
+        return self._rock
 
     def _store(self, source: Path, scratch: Path, data_dir: Path) -> Path:
         file = scratch / source.name.replace("$", "_")

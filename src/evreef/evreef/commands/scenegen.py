@@ -3,6 +3,7 @@
 import json
 import math
 from pathlib import Path
+from typing import Literal
 
 import click
 
@@ -29,6 +30,16 @@ from evreef.commands._options import PATH, scene_file_options
 @click.option("--size", "size_m", type=float, help="Side of a grown seabed in m.  [default: 24]")
 @click.option("--depth", "depth_m", type=float, help="Its mean depth in m.  [default: 6]")
 @click.option("--relief", "relief_m", type=float, help="Its outcrops' height in m.  [default: 1]")
+@click.option(
+    "--fish",
+    type=click.Choice(["keypoints", "topic"]),
+    is_flag=False,
+    flag_value="keypoints",
+    help="Add schools of fish: on keypoints (the default), or to be driven by ROS topics.",
+)
+@click.option("--config", type=PATH, metavar="FILE.yaml", help="Take the schools from its `fish`.")
+@click.option("--duration", type=float, help="Seconds of keypoints.  [default: 45]")
+@click.option("--trajectory", type=PATH, help="A camera path (TUM) for the fish to meet.")
 @scene_file_options
 @click.option("--force", is_flag=True, help="Replace the output if it exists.")
 @click.option("--json", "as_json", is_flag=True, help="Report as JSON.")
@@ -39,6 +50,10 @@ def command(
     models: tuple[Path, ...],
     seed: int,
     scales: tuple[float, float],
+    fish: Literal["keypoints", "topic"] | None,
+    config: Path | None,
+    duration: float | None,
+    trajectory: Path | None,
     data_dir: Path | None,
     packages: dict[str, str],
     params: dict[str, str],
@@ -57,6 +72,10 @@ def command(
 
     if not 0 < scales[0] <= scales[1] < math.inf:
         raise click.BadParameter("needs 0 < LOW <= HIGH", param_hint="'--scale'")
+    if not fish and (config, duration, trajectory) != (None, None, None):
+        raise click.UsageError("--config, --duration and --trajectory need --fish")
+    if duration is not None and not 0.1 <= duration <= 86_400:
+        raise click.BadParameter("needs 0.1 to 86400 s", param_hint="'--duration'")
     given = {key: value for key, value in settings.items() if value is not None}
     draft, corals = generate_scene(
         share_dir(),
@@ -70,6 +89,14 @@ def command(
         packages=packages,
         params=params,
     )
+    counts = {"corals": len(corals)}
+    if fish:
+        from evreef.fish_scene import add_fish, read_fish
+
+        counts["fish"] = add_fish(
+            draft, read_fish(config), fish, seed=seed, duration_s=duration, trajectory=trajectory
+        )
     draft.save(output, force)
-    report = {"scene": str(output), "seed": seed, "corals": len(corals)}
-    click.echo(json.dumps(report) if as_json else f"{output}: {len(corals)} corals, seed {seed}")
+    report = {"scene": str(output), "seed": seed, **counts}
+    held = ", ".join(f"{count} {kind}" for kind, count in counts.items())
+    click.echo(json.dumps(report) if as_json else f"{output}: {held}, seed {seed}")

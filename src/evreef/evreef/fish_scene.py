@@ -1,0 +1,91 @@
+"""Writing schools of fish into a Stonefish scene."""
+
+import math
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from evreef.fish import FishConfig, Shoal, stock, stock_around
+from evreef.flight import plan_flight, replay_flight
+from evreef.settings import DEFAULT_DURATION_S
+from evreef_data.camera import Camera
+from evreef_data.config import read_yaml, to_config
+from evreef_data.errors import InputError
+from evreef_data.poses import Trajectory
+from evreef_scene.model import EventCamera, Scene
+from evreef_scene.motion import KeypointMotion
+from evreef_scenegen.draft import Draft
+
+KEYPOINT_HZ = 5.0
+MAX_KEYPOINTS = 150_000  # About 17 MB of XML.
+
+Drive = Literal["keypoints", "topic"]
+
+
+def fish_topic(number: int) -> str:
+    """Where Stonefish's bridge listens for the `nav_msgs/Odometry` of this fish."""
+    return f"/fish/fish_{number}"
+
+
+def read_fish(path: Path | None) -> FishConfig:
+    """The `fish` key of a settings file, or else the default schools."""
+    if path is None:
+        return FishConfig()
+    values = read_yaml(path)
+    if not isinstance(values, dict) or "fish" not in values:
+        raise InputError(f"{path}: has no `fish` key")
+    return to_config(values["fish"] or {}, FishConfig, path).relative_to(path.parent)
+
+
+def add_fish(
+    draft: Draft,
+    config: FishConfig,
+    drive: Drive,
+    *,
+    seed: int,
+    duration_s: float | None = None,
+    trajectory: Path | None = None,
+) -> int:
+    """Fish that meet a camera on `trajectory`, or else roam around the start. Returns how many."""
+    shoal, camera_path = _stocked(draft.scene(), config, duration_s, seed, trajectory)
+    duration_s = camera_path.duration_s
+    if drive == "topic":
+        t_s, poses = np.zeros(1), shoal.schools.poses()[None]
+    else:
+        times = math.ceil(duration_s * KEYPOINT_HZ) + 1
+        if times * len(shoal.actors) > MAX_KEYPOINTS:
+            raise InputError(
+                f"{len(shoal.actors)} fish for {duration_s:g} s need more than the limit of "
+                f"{MAX_KEYPOINTS} keypoints; shorten --duration or use --fish topic"
+            )
+        t_s = np.linspace(0, duration_s, times)
+        poses = shoal.advance(camera_path)(t_s)
+    for number, actor in enumerate(shoal.actors):
+        own = poses[:, number]
+        if drive == "topic":
+            draft.add_driven(actor.name, actor.parts[0], own[0], fish_topic(number))
+        else:
+            draft.add_animated(actor.name, actor.parts[0], KeypointMotion(t_s, own, "spline"))
+    return len(shoal.actors)
+
+
+def _stocked(
+    scene: Scene, config: FishConfig, duration_s: float | None, seed: int, trajectory: Path | None
+) -> tuple[Shoal, Trajectory]:
+    given = scene.event_camera or EventCamera(name="", body_from_camera=np.eye(4))
+    camera = Camera.from_fov(given.width, given.height, given.fov_deg)
+    if trajectory is not None:
+        flight = replay_flight(trajectory, duration_s)
+        return stock(scene, config, flight, camera, seed), flight.advance(flight.duration_s)
+    flight = plan_flight(scene, camera=camera, duration_s=1.0, seed=seed)
+    start = flight.advance(0.0).matrices([0.0])[0]
+    shoal = stock_around(
+        scene,
+        config,
+        start,
+        seed,
+        vehicle_parts=flight.vehicle_parts,
+        body_from_camera=flight.body_from_camera,
+    )
+    return shoal, Trajectory.from_matrices([0.0, duration_s or DEFAULT_DURATION_S], [start, start])
