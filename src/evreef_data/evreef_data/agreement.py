@@ -91,7 +91,8 @@ def _clearly_better(rival: Array, stored: Array, gain: float = MIN_GAIN) -> bool
 
 def _lag_words(lag_us: float, period_us: float) -> str:
     side = "late" if lag_us > 0 else "early"
-    return f"{abs(lag_us) / US_PER_MS:.3g} ms ({abs(lag_us) / period_us:.2g} frames) {side}"
+    frames = f"{abs(lag_us) / period_us:.2g}"
+    return f"about {abs(lag_us) / US_PER_MS:.3g} ms ({frames} frame{'s' * (frames != '1')}) {side}"
 
 
 def _compare_events(
@@ -142,14 +143,14 @@ def _compare_events(
 
 @njit(cache=True, nogil=True)
 def _bin_rises(x: Any, y: Any, place: Any, p: Any, step: int, rises: Any) -> None:
-    """Book each event halfway back to its pixel's previous one, when its change took place."""
+    """Book each event nearly halfway back to its pixel's last one, when its change took place."""
     previous = np.full(rises.shape[1:], -np.inf)
     for i in range(len(x)):
         if x[i] % step == 0 and y[i] % step == 0:
             row, column = y[i] // step, x[i] // step
             wait = min(place[i] - previous[row, column], LAG_STEPS)
             previous[row, column] = place[i]
-            k = math.ceil(place[i] - wait / 2)
+            k = math.ceil(place[i] - 0.4 * wait)
             if 0 <= k < len(rises):
                 rises[k, row, column] += 1 if p[i] else -1
 
@@ -175,7 +176,12 @@ class _Pair:
             gaussian_filter(image, 0.8) - gaussian_filter(image, 2.0)
             for image in map(picture, interval)
         )
-        seen = np.flatnonzero(flows.frame(flows.index_at(interval[0])).valid)
+        # Pixels that only this frame calls valid would tilt the contest towards no lag.
+        own = flows.index_at(interval[0])
+        near = range(max(own - MAX_LAG_FRAMES, 0), min(own + MAX_LAG_FRAMES + 1, len(flows) - 1))
+        seen = np.flatnonzero(np.all([flows.frame(i).valid for i in near or [own]], axis=0))
+        if len(seen) < first.size / 10:
+            seen = np.flatnonzero(flows.frame(own).valid)
         self.pixels = np.random.default_rng(0).permutation(seen)[:POINTS]
         self.xy = np.array(np.divmod(self.pixels, first.shape[1])[::-1], np.float32)
         self.values = first.ravel()[self.pixels]
@@ -298,7 +304,8 @@ def _compare_flow(
         hint = " (pixels a second, not a frame?)" if per_second else ""
         report("scale", f"wrong flow scale: it is {1 / best.scale:.3g} times the motion{hint}")
     # A lag that runs off a good part of the sequence only shows that some other frame fits better.
-    if 0 < abs(best.lag_frames) < len(intervals) / 2 and matters(MIN_GAIN / 2, lag_frames=0.0):
+    least = 0 if gray else 0.5  # Events trail the motion a little.
+    if least < abs(best.lag_frames) < len(intervals) / 2 and matters(MIN_GAIN / 2, lag_frames=0.0):
         result.measures["flow_lag_us"] = best.lag_frames * period_us
         report(
             "flow-lag", f"time lag: flow is {_lag_words(best.lag_frames * period_us, period_us)}"

@@ -29,11 +29,13 @@ class Codec(NamedTuple):
     name: Literal["lz4", "zstd"]
     level: int
     shuffle: int
+    max_share: float = math.inf  # A chunk that stays larger is packed with zstd instead.
 
 
 SMALL = Codec("zstd", 1, blosc.BITSHUFFLE)
 QUICK = Codec("lz4", 5, blosc.BITSHUFFLE)
-BYTES = Codec("zstd", 1, blosc.NOSHUFFLE)
+BYTES = Codec("lz4", 9, blosc.SHUFFLE)
+FLOW = Codec("lz4", 9, blosc.SHUFFLE, 0.25)  # Unpacks three times as fast as zstd.
 
 
 class Packed(NamedTuple):
@@ -49,6 +51,8 @@ class Packed(NamedTuple):
 def pack(chunk: NDArray[Any], codec: Codec, rows: int | None = None) -> Packed:
     """Compress without holding the GIL."""
     data = blosc.compress(chunk, codec.name.encode(), codec.level, codec.shuffle, BLOCK_BYTES)
+    if len(data) > codec.max_share * chunk.nbytes:
+        data = blosc.compress(chunk, b"zstd", 1, codec.shuffle, BLOCK_BYTES)
     return Packed(data, len(chunk) if rows is None else rows, chunk.shape, chunk.dtype, codec)
 
 
@@ -92,7 +96,7 @@ class ChunkFile:
                 chunk.dtype,
                 maxshape=(None, *chunk.shape[1:]),
                 chunks=chunk.shape,
-                **hdf5plugin.Blosc(*chunk.codec),
+                **hdf5plugin.Blosc(*chunk.codec[:3]),
             ).id
         if chunk.rows:
             self.rows[name] += chunk.rows

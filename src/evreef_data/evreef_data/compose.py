@@ -1,4 +1,4 @@
-"""Following points through consecutive flow frames."""
+"""Following points through consecutive flow frames, and reading images between pixels."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -9,14 +9,20 @@ from numpy.typing import NDArray
 
 from evreef_data.streams import Flow
 
-SETTLED_PX = 0.02
+LANES = 16
 MAX_MISS_PX = 0.5
-BACKTRACK_STEPS = 12
+# Finding where a point came from: the miss in pixels that will do, and the most steps to take.
+# The error in the flow is that miss times the flow's gradient.
+QUICK_SEARCH = 0.25, 2
+CLOSE_SEARCH = 0.02, 12
 
 _0, _1, _HALF = np.float32(0), np.float32(1), np.float32(0.5)
+_FAST = {"contract", "nsz"}
 
 
-def compose(steps: Iterable[tuple[Flow, float, float]]) -> Flow:
+def compose(
+    steps: Iterable[tuple[Flow, float, float]], search: tuple[float, int] = QUICK_SEARCH
+) -> Flow:
     """Chain (frame, start share, end share) steps; only the first may start after 0.
 
     Points move at a steady speed within a frame. A point is valid while every pixel that it is
@@ -24,17 +30,28 @@ def compose(steps: Iterable[tuple[Flow, float, float]]) -> Flow:
     """
     total = None
     for frame, start, end in steps:
-        first = total is None
+        share = np.float32(end - start)
+        if total is None and start == 0:
+            spread = None if frame.covariance is None else frame.covariance * share**2
+            total = Flow(frame.flow * share, frame.valid.copy(), spread)
+            continue
         if total is None:
             spread = None if frame.covariance is None else np.zeros_like(frame.covariance)
             total = Flow(np.zeros_like(frame.flow), np.ones_like(frame.valid), spread)
-        if first and start == 0:
-            np.multiply(frame.flow, np.float32(end), out=total.flow)
-            total.valid[:] = frame.valid
-            if total.covariance is not None and frame.covariance is not None:
-                np.multiply(frame.covariance, np.float32(end * end), out=total.covariance)
-        else:
-            _advance(*frame, np.float32(start), np.float32(end - start), *total)
+        if min(frame.valid.shape) < 2:
+            raise ValueError("flow must be at least 2x2 pixels to be followed")
+        pairs = _pairs(frame.flow[0]), _pairs(frame.flow[1]), _pairs(frame.valid)
+        _advance(
+            frame.flow,
+            pairs[0],
+            pairs[1],
+            pairs[2],
+            frame.covariance,
+            np.float32(start),
+            share,
+            search,
+            *total,
+        )
     if total is None:
         raise ValueError("there are no flow frames to compose")
     return total
@@ -42,7 +59,11 @@ def compose(steps: Iterable[tuple[Flow, float, float]]) -> Flow:
 
 def invert(frame: Flow) -> Flow:
     """The flow that carries the end of a window back to its start."""
-    return compose([(frame, 1.0, 0.0)])
+    flow, valid = np.ascontiguousarray(frame.flow, np.float32), np.ascontiguousarray(frame.valid)
+    spread = (
+        None if frame.covariance is None else np.ascontiguousarray(frame.covariance, np.float32)
+    )
+    return compose([(Flow(flow, valid, spread), 1.0, 0.0)], CLOSE_SEARCH)
 
 
 def sample(planes: NDArray[Any], x: NDArray[Any], y: NDArray[Any]) -> NDArray[np.float32]:
@@ -57,71 +78,148 @@ def inside(x: NDArray[Any], y: NDArray[Any], width: int, height: int) -> NDArray
     return _inside.py_func(x, y, width, height)
 
 
-@njit(inline="always")
-def _cell(x: Any, y: Any, width: Any, height: Any) -> Any:
-    """The four pixels around a point, as flat indices, and the point's place between them."""
-    x = min(x, np.float32(width - 1)) if x > _0 else _0
-    y = min(y, np.float32(height - 1)) if y > _0 else _0
-    column, row = np.int32(x), np.int32(y)
-    a, b = x - np.float32(column), y - np.float32(row)
-    i = np.uint64(row * width + column)
-    right, down = np.uint64(a > _0), np.uint64(width if b > _0 else 0)
-    return i, i + right, i + down, i + down + right, a, b
-
-
-@njit(inline="always")
-def _blend(plane: Any, cell: Any) -> Any:
-    i, j, k, m, a, b = cell
-    top = plane[i] + a * (plane[j] - plane[i])
-    return top + b * (plane[k] + a * (plane[m] - plane[k]) - top)
+def _pairs(plane: NDArray[Any]) -> NDArray[Any]:
+    """An overlapping view, whose item i is pixels i and i + 1 as one word: half the loads."""
+    return np.ndarray(plane.size - 1, f"u{2 * plane.itemsize}", plane, strides=plane.itemsize)
 
 
 @njit(inline="always")
 def _inside(x: Any, y: Any, width: Any, height: Any) -> Any:
-    return (x >= -_HALF) & (y >= -_HALF) & (x + _HALF <= width) & (y + _HALF <= height)
+    right, bottom = np.float32(width) - _HALF, np.float32(height) - _HALF
+    return (x >= -_HALF) & (y >= -_HALF) & (x <= right) & (y <= bottom)
 
 
-@njit(cache=True, nogil=True, fastmath={"contract"})
-def _advance(
-    flow: Any, valid: Any, covariance: Any, start: Any, share: Any, total: Any, ok: Any, spread: Any
-) -> None:
-    height, width = valid.shape
-    us, vs, mask = flow[0].ravel(), flow[1].ravel(), valid.ravel()
-    for row in range(height):
-        for column in range(width):
-            x = np.float32(column) + total[0, row, column]
-            y = np.float32(row) + total[1, row, column]
-            miss = _0
-            if start > 0:
-                # Flow belongs to where the point was when the frame began: solve for that place.
-                u, v = flow[0, row, column], flow[1, row, column]
-                for _ in range(BACKTRACK_STEPS):
-                    x, y = np.float32(column) - start * u, np.float32(row) - start * v
-                    cell = _cell(x, y, width, height)
-                    guess_u, guess_v, u, v = u, v, _blend(us, cell), _blend(vs, cell)
-                    miss = start * (abs(u - guess_u) + abs(v - guess_v))
-                    if miss < SETTLED_PX:
-                        break
-            else:
-                cell = _cell(x, y, width, height)
-                u, v = _blend(us, cell), _blend(vs, cell)
-            total[0, row, column] += share * u
-            total[1, row, column] += share * v
-            seen = mask[cell[0]] & mask[cell[1]] & mask[cell[2]] & mask[cell[3]]
-            ok[row, column] &= seen & _inside(x, y, width, height) & (miss < MAX_MISS_PX)
-            if covariance is not None:
-                for i in range(2):
-                    for j in range(2):
-                        step = _blend(covariance[i, j].ravel(), cell)
-                        spread[i, j, row, column] += share * share * step
+@njit(inline="always")
+def _locate(position: Any, size: Any) -> Any:
+    """The pixel before a position, and the share of the way to the next, which exists too."""
+    last = np.float32(size - 1)
+    position = position if position > _0 else _0
+    position = position if position < last else last
+    pixel = min(np.int32(position), np.int32(max(size - 2, 0)))
+    return pixel, position - np.float32(pixel)
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True, fastmath=_FAST)
+def _find_cells(xs: Any, ys: Any, width: int, height: int, corners: Any, a: Any, b: Any) -> None:
+    """Apart from the reading, so that this half vectorises."""
+    for i in range(len(xs)):
+        column, a[i] = _locate(xs[i], width)
+        row, b[i] = _locate(ys[i], height)
+        corners[i] = row * np.int32(width) + column
+
+
+@njit(inline="always")
+def _mix(top_left: Any, top_right: Any, low_left: Any, low_right: Any, a: Any, b: Any) -> Any:
+    top = top_left + a * (top_right - top_left)
+    return top + b * (low_left + a * (low_right - low_left) - top)
+
+
+@njit(inline="always")
+def _blend(plane: Any, corner: Any, a: Any, b: Any, width: Any, height: Any) -> Any:
+    i, right, down = np.uint64(corner), np.uint64(width > 1), np.uint64(width if height > 1 else 0)
+    return _mix(plane[i], plane[i + right], plane[i + down], plane[i + down + right], a, b)
+
+
+@njit(inline="always")
+def _fetch(pairs: Any, corners: Any, width: Any, tops: Any, lows: Any) -> None:
+    for i in range(len(corners)):
+        corner = np.uint64(corners[i])
+        tops[i], lows[i] = pairs[corner], pairs[corner + np.uint64(width)]
+
+
+@njit(inline="always")
+def _mix_row(tops: Any, lows: Any, a: Any, b: Any, out: Any) -> None:
+    for i in range(len(out)):
+        out[i] = _mix(tops[2 * i], tops[2 * i + 1], lows[2 * i], lows[2 * i + 1], a[i], b[i])
+
+
+@njit(cache=True, nogil=True, fastmath=_FAST)
 def _sample(planes: Any, xs: Any, ys: Any) -> Any:
     count, height, width = planes.shape
+    corners, a, b = np.empty(len(xs), np.uint32), np.empty_like(xs), np.empty_like(xs)
+    _find_cells(xs, ys, width, height, corners, a, b)
     out = np.empty((count, len(xs)), np.float32)
     for k in range(count):
         plane = planes[k].ravel()
         for i in range(len(xs)):
-            out[k, i] = _blend(plane, _cell(xs[i], ys[i], width, height))
+            out[k, i] = _blend(plane, corners[i], a[i], b[i], width, height)
     return out
+
+
+@njit(cache=True, nogil=True, fastmath=_FAST)
+def _advance(
+    flow: Any,
+    u_pairs: Any,
+    v_pairs: Any,
+    valid_pairs: Any,
+    covariance: Any,
+    start: Any,
+    share: Any,
+    search: Any,
+    total: Any,
+    ok: Any,
+    spread: Any,
+) -> None:
+    """Add a share of one frame's flow to `total`. Each short loop but `_fetch` vectorises."""
+    height, width = ok.shape
+    us, vs, settled_px = flow[0].ravel(), flow[1].ravel(), np.float32(search[0])
+    n = -(-width // LANES) * LANES
+    xs, ys, a, b = (
+        np.zeros(n, np.float32),
+        np.zeros(n, np.float32),
+        np.zeros(n, np.float32),
+        np.zeros(n, np.float32),
+    )
+    u, v, miss = np.zeros(n, np.float32), np.zeros(n, np.float32), np.zeros(n, np.float32)
+    corners, columns = np.zeros(n, np.uint32), np.arange(width).astype(np.float32)
+    tops, lows = np.zeros(n, np.uint64), np.zeros(n, np.uint64)
+    top_flags, low_flags, seen = (
+        np.zeros(n, np.uint16),
+        np.zeros(n, np.uint16),
+        np.zeros(n, np.bool_),
+    )
+    top_values, low_values, used = tops.view(np.float32), lows.view(np.float32), corners[:width]
+    for row in range(height):
+        total_u, total_v, row_ok, y = total[0, row], total[1, row], ok[row], np.float32(row)
+        # Flow belongs to where a point was when the frame began; guess that from the flow here.
+        guess_u, guess_v = flow[0, row], flow[1, row]
+        for i in range(width):
+            xs[i] = columns[i] + total_u[i] - start * guess_u[i]
+            ys[i] = y + total_v[i] - start * guess_v[i]
+        _find_cells(xs, ys, width, height, corners, a, b)
+        _fetch(u_pairs, used, width, tops, lows)
+        _mix_row(top_values, low_values, a, b, u)
+        _fetch(v_pairs, used, width, tops, lows)
+        _mix_row(top_values, low_values, a, b, v)
+        if start > 0:
+            for i in range(width):
+                miss[i] = start * (abs(u[i] - guess_u[i]) + abs(v[i] - guess_v[i]))
+            for i in range(width):
+                steps = 0
+                while miss[i] > settled_px and steps < search[1]:
+                    xs[i], ys[i] = columns[i] - start * u[i], y - start * v[i]
+                    left, a[i] = _locate(xs[i], width)
+                    top, b[i] = _locate(ys[i], height)
+                    corners[i] = top * width + left
+                    next_u = _blend(us, corners[i], a[i], b[i], width, height)
+                    next_v = _blend(vs, corners[i], a[i], b[i], width, height)
+                    miss[i] = start * (abs(next_u - u[i]) + abs(next_v - v[i]))
+                    u[i], v[i], steps = next_u, next_v, steps + 1
+        _fetch(valid_pairs, used, width, top_flags, low_flags)
+        for i in range(n):
+            # A neighbour with no weight need not be valid.
+            needed = np.uint16((a[i] < _1) | (a[i] > _0) << 8)
+            top_ok = (top_flags[i] & needed == needed) | (b[i] == _1)
+            low_ok = (low_flags[i] & needed == needed) | (b[i] == _0)
+            found = _inside(xs[i], ys[i], width, height) & (miss[i] < np.float32(MAX_MISS_PX))
+            seen[i] = top_ok & low_ok & found
+        for i in range(width):
+            row_ok[i] &= seen[i]
+        for i in range(width):
+            total_u[i] += share * u[i]
+            total_v[i] += share * v[i]
+        if covariance is not None:
+            for k in range(4):
+                plane, sums = covariance[k // 2, k % 2].ravel(), spread[k // 2, k % 2, row]
+                for i in range(width):
+                    sums[i] += share * share * _blend(plane, corners[i], a[i], b[i], width, height)

@@ -1,7 +1,9 @@
 """A sequence as moving pictures: for `evreef view`, previews and notebooks."""
 
+import itertools
 import math
 from collections.abc import Iterable, Iterator
+from fractions import Fraction
 from functools import cached_property
 from pathlib import Path
 
@@ -156,16 +158,13 @@ def _write_gif(path: Path, frames: Iterator[Image.Image], fps: float) -> None:
 
 
 def _write_mp4(path: Path, frames: Iterator[Image.Image], fps: float) -> None:
-    from fractions import Fraction
-
     av = require_extra("av", "view", "writing MP4")
+    first = next(frames)
+    width, height = (side + side % 2 for side in first.size)  # H.264 halves the colour planes.
+    rate, options = Fraction(fps).limit_denominator(1000), {"crf": "20", "preset": "veryfast"}
     with av.open(str(path), "w") as container:
-        stream = container.add_stream("libx264", Fraction(fps).limit_denominator(1000))
-        stream.options = {"crf": "20", "preset": "veryfast"}
-        for i, frame in enumerate(frames):
-            even = frame.width + frame.width % 2, frame.height + frame.height % 2
-            if i == 0:
-                stream.width, stream.height = even
-            pixels = np.asarray(frame.crop((0, 0, *even)))
+        stream = container.add_stream("libx264", rate, options, width=width, height=height)
+        for frame in itertools.chain([first], frames):
+            pixels = np.asarray(frame.crop((0, 0, width, height)))
             container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
         container.mux(stream.encode())

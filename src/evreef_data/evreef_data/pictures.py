@@ -17,7 +17,7 @@ PAPER = (255, 255, 255)
 INK = (20, 24, 30)
 CAPTION_PX = 20
 GAP_PX = 4
-MAX_VOLUME_EVENTS = 12_000
+MAX_VOLUME_EVENTS = 40_000
 
 
 def gray_picture(image: NDArray[np.uint8]) -> Image.Image:
@@ -150,12 +150,12 @@ def tiled(pictures: Iterable[Image.Image], columns: int | None = None) -> Image.
     columns = columns or len(tiles)
     rows = [tiles[i : i + columns] for i in range(0, len(tiles), columns)]
     width = max(sum(tile.width + GAP_PX for tile in row) for row in rows) - GAP_PX
-    pitch = max(tile.height for tile in tiles) + GAP_PX
-    out = Image.new("RGB", (width, pitch * len(rows) - GAP_PX), INK)
-    for i, row in enumerate(rows):
+    tops = np.cumsum([0, *(max(tile.height for tile in row) + GAP_PX for row in rows)]).tolist()
+    out = Image.new("RGB", (width, tops[-1] - GAP_PX), INK)
+    for top, row in zip(tops, rows, strict=False):
         left = 0
         for tile in row:
-            out.paste(tile, (left, i * pitch))
+            out.paste(tile, (left, top))
             left += tile.width + GAP_PX
     return out
 

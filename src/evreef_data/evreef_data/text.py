@@ -42,7 +42,7 @@ class TextTable:
                 decimal_comma = bool(re.search(r";|\t|\d +[-+\d]", line)) and ", " not in line
                 cells = _spaced(line.partition("#")[0], decimal_comma).split()
                 numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
-                if numbers >= min_width or (len(cells) >= min_width and 2 * numbers > len(cells)):
+                if len(cells) >= min_width and 2 * numbers > len(cells):
                     names = _header(titles, len(cells))
                     return cls(path, names, tuple(titles), len(cells), decimal_comma, tuple(cells))
                 titles.append(line.strip())

@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from evreef_data import layout
 from evreef_data.camera import Camera, require_sensor_size
-from evreef_data.chunks import BYTES, QUICK, SMALL, ChunkFile, Codec, Packed, pack
+from evreef_data.chunks import BYTES, FLOW, QUICK, SMALL, ChunkFile, Codec, Packed, pack
 from evreef_data.errors import InputError
 from evreef_data.events import US_PER_MS, US_PER_S, Events, whole_microseconds
 from evreef_data.staging import staged
@@ -30,7 +30,7 @@ CHUNK_MS = 1 << 11
 MAX_QUEUED_BYTES = 48 << 20
 MAX_THREADS = 8
 EVENT_TYPES = (np.uint16, np.uint16, np.int64, np.bool_)
-EVENT_CODECS = (SMALL, SMALL, SMALL, QUICK)
+EVENT_CODECS = (QUICK, SMALL, SMALL, QUICK)
 
 Parts = dict[str, tuple[NDArray[Any], Codec]]
 
@@ -127,12 +127,12 @@ class SequenceWriter:
         The last frame has no next one, so its mask is cleared on `close`.
         """
         mask = self._frame(valid, np.bool_)
-        extras = {"valid": (mask, SMALL)}
+        extras = {"valid": (mask, BYTES)}
         if layout.FLOW in self._frame_times and self._has_covariance != (covariance is not None):
             raise InputError(f"{self.path}: give a covariance with every flow frame or with none")
         if covariance is not None:
             extras["covariances"] = self._frame(covariance, np.float32, 2, 2), SMALL
-        self._add_frame(layout.FLOW, t_us, self._frame(flow, np.float32, 2), SMALL, extras)
+        self._add_frame(layout.FLOW, t_us, self._frame(flow, np.float32, 2), FLOW, extras)
         self._has_covariance, self._flow_is_open = covariance is not None, bool(mask.any())
 
     def add_poses(
@@ -302,7 +302,7 @@ class SequenceWriter:
         events["time_offset"] = np.array([origin_us], np.int64)
         if self._flow_is_open:
             blank = np.zeros((1, self.height, self.width), np.bool_)
-            self._files[layout.FLOW.file].replace_last("valid", pack(blank, SMALL))
+            self._files[layout.FLOW.file].replace_last("valid", pack(blank, BYTES))
         indexed = {t for stream in layout.INDEXED for t in self._frame_times.get(stream, ())}
         reader = EventStream(events)
         first_event = {t: reader.index_at(t) for t in sorted(indexed)}

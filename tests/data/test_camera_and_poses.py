@@ -1,0 +1,110 @@
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation, Slerp
+
+from evreef_data.camera import Camera
+from evreef_data.errors import InputError
+from evreef_data.poses import Trajectory, read_tum, write_tum
+
+LENS = Camera(64, 48, 50, 52, 30, 25, (-0.3, 0.1, 0.002, -0.003, 0.01))
+ROWS = ["0 1 2 3 0 0 0 1", "0.5 2 2 3 0 0 0.6 0.8", "1.25 4 2 3 0 0 0.8 0.6"]
+
+
+def test_field_of_view_reaches_the_image_edges():
+    camera = Camera.from_fov(346, 260, 90)
+    np.testing.assert_allclose(
+        camera.project([[1, 0, 1], [-1, 0, 1]]), [[345.5, 129.5], [-0.5, 129.5]]
+    )
+    assert np.isnan(camera.project([0, 0, -1])).all()
+
+
+def test_projection_agrees_with_opencv():
+    cv2 = pytest.importorskip("cv2")
+    points = np.random.default_rng(0).uniform((-1, -1, 2), (1, 1, 3), (50, 3))
+    expected, _ = cv2.projectPoints(
+        points, np.zeros(3), np.zeros(3), LENS.matrix, np.array(LENS.distortion)
+    )
+    np.testing.assert_allclose(LENS.project(points), expected[:, 0], atol=1e-9)
+
+
+def test_rays_project_onto_their_own_pixels():
+    pixels = LENS.project(np.dstack((LENS.rays(), np.ones((48, 64)))))
+    np.testing.assert_allclose(pixels, np.dstack(np.meshgrid(range(64), range(48))), atol=1e-8)
+
+
+def test_a_lens_has_no_inverse_past_its_fold():
+    assert np.isnan(Camera(8, 8, 1, 1, 0, 0, (-0.5, 0, 0, 0, 0)).undistort([2.0, 0.0])).all()
+
+
+@pytest.mark.parametrize("arguments", [(0, 5, 70), (10**6, 5, 70), (5, 5, 180)])
+def test_absurd_cameras_are_refused(arguments):
+    with pytest.raises(InputError):
+        Camera.from_fov(*arguments)
+
+
+def test_interpolation_agrees_with_scipy_and_holds_outside():
+    rng = np.random.default_rng(0)
+    knots, turns = np.cumsum(rng.uniform(0.1, 1, 9)), Rotation.random(9, rng=rng)
+    trajectory = Trajectory(
+        knots, knots[:, None] * (1, 2, 3), turns.as_quat() * rng.choice([-2, 1], (9, 1))
+    )
+    times = rng.uniform(knots[0], knots[-1], 40)
+    matrices = trajectory.matrices(times)
+    np.testing.assert_allclose(
+        matrices[:, :3, :3], Slerp(knots, turns)(times).as_matrix(), atol=1e-12
+    )
+    np.testing.assert_allclose(matrices[:, :3, 3], times[:, None] * (1, 2, 3))
+    np.testing.assert_allclose(trajectory.matrices([-9, 99]), trajectory.matrices(knots[[0, -1]]))
+    again = Trajectory.from_matrices(knots, trajectory.matrices(knots))
+    np.testing.assert_allclose(again.matrices(times), matrices, atol=1e-12)
+
+
+def test_velocities_are_in_the_body_frame():
+    t = np.linspace(0, 2, 201)
+    turns = Rotation.from_rotvec(t[:, None] * (0, 0, 0.5)) * Rotation.from_euler(
+        "x", 90, degrees=True
+    )
+    circle = 2 * np.column_stack((np.sin(t / 2), -np.cos(t / 2), 0 * t))
+    linear, angular = Trajectory(t, circle, turns.as_quat()).velocities([0.3, 1.234])
+    np.testing.assert_allclose(linear, [[1, 0, 0]] * 2, atol=1e-5)
+    np.testing.assert_allclose(angular, [[0, 0.5, 0]] * 2, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeff# a flight\r\n\r\n" + "\r\n".join(ROWS),
+        "Dive 3\nt,x,y,z,qx,qy,qz,qw\n" + "\n".join(ROWS).replace(" ", ",") + "\n,,,,,,,\n",
+        "\n".join(ROWS).replace(" ", ";").replace(".", ","),
+        "\n".join([ROWS[2], ROWS[0], ROWS[1], ROWS[1]]),
+        "t tx ty tz qw qx qy qz\n0 1 2 3 1 0 0 0\n.5 2 2 3 .8 0 0 .6\n1.25 4 2 3 .6 0 0 .8",
+        "\n".join("170000000" + row for row in ROWS),
+    ],
+)
+def test_tum_files_as_people_save_them(tmp_path, text):
+    (tmp_path / "a.tum").write_bytes(text.encode())
+    write_tum(tmp_path / "b.tum", read_tum(tmp_path / "a.tum"))
+    read = read_tum(tmp_path / "b.tum")
+    np.testing.assert_allclose(
+        np.column_stack((read.t_s, read.positions, read.quaternions)), np.loadtxt(ROWS)
+    )
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        ([], "at least 2 poses"),
+        (ROWS[:1], "at least 2 poses"),
+        ([*ROWS, "2 nan 0 0 0 0 0 1"], "pose 4 holds NaN"),
+        ([*ROWS, "2 0 0 0 0 0 0 3"], "length 3"),
+        ([*ROWS, "0.5 9 9 9 0 0 0 1"], "share the time"),
+        ([*ROWS, "2 0 0"], ":4: expected 8 values"),
+        ([*ROWS, "2 0 0 zero 0 0 0 1"], ":4: 'zero' is not a number"),
+        (["0 1 2 3", "1 1 2 3"], "expected rows of"),
+        (["1700000000000000000 0 0 0 0 0 0 1", "1700000001000000000 0 0 0 0 0 0 1"], "seconds"),
+    ],
+)
+def test_bad_tum_files_name_the_cause(tmp_path, rows, cause):
+    (tmp_path / "a.tum").write_text("\n".join(rows))
+    with pytest.raises(InputError, match=f"a.tum.*{cause}"):
+        read_tum(tmp_path / "a.tum")
