@@ -1,0 +1,1 @@
+"""Scoring and estimating optical flow. Only `evreef_flow.learning` needs PyTorch."""

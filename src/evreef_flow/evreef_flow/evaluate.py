@@ -1,0 +1,174 @@
+"""Scoring a prediction for a sequence or a dataset."""
+
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from evreef_data.errors import InputError
+from evreef_data.sequence import Sequence
+from evreef_data.staging import staged
+from evreef_data.window import Window
+from evreef_flow.metrics import Array, Scores, Tally, protocol_named
+from evreef_flow.predictions import (
+    Field,
+    event_pixels,
+    read_prediction,
+    sequences_in,
+    window_edges_us,
+)
+
+WHOLE = ""  # The region that is all scored pixels.
+
+
+class Scorecard:
+    """An estimate's tally beside zero flow's, for each region."""
+
+    def __init__(self, protocol: str = "estonefish") -> None:
+        self.protocol = protocol
+        self.windows = 0
+        self._tallies: dict[str, tuple[Tally, Tally]] = defaultdict(
+            lambda: (Tally(protocol), Tally(protocol))
+        )
+
+    def add_errors(self, flow: Field, window: Window, mask: Array, region: str = WHOLE) -> None:
+        assert window.flow is not None
+        for tally, field in zip(self._tallies[region], (flow, np.zeros_like(flow)), strict=True):
+            tally.add(field, window.flow, mask, window.covariance)
+
+    def add_warp_loss(self, flow: Field, window: Window) -> None:
+        from evreef_data.warp import flow_warp_loss
+
+        loss = math.nan
+        if len(window.events):
+            loss = flow_warp_loss(window.events, flow, window.start_us, window.end_us)
+        for tally, value in zip(self._tallies[WHOLE], (loss, 1.0), strict=True):
+            tally.add_sum("FWL", *((0, 0) if math.isnan(loss) else (value, 1)))
+
+    def merge(self, other: "Scorecard") -> None:
+        self.windows += other.windows
+        for region, tallies in other._tallies.items():
+            for ours, theirs in zip(self._tallies[region], tallies, strict=True):
+                ours.merge(theirs)
+
+    def report(self) -> Scores:
+        regions = {
+            region: {**tally.scores(), "zero_flow": zero.scores(), "pixels": tally.pixels}
+            for region, (tally, zero) in self._tallies.items()
+        }
+        whole = regions.pop(WHOLE, {"zero_flow": {}, "pixels": 0})
+        return {"protocol": self.protocol, **whole, "windows": self.windows, **regions}
+
+
+def evaluate(
+    data: Path | str,
+    prediction: Path | str,
+    protocol: str = "estonefish",
+    *,
+    split_fish: bool = False,
+    warp_loss: bool = False,
+    pictures: Path | None = None,
+    force: bool = False,
+    progress: bool = False,
+) -> Scores:
+    """The scores, with zero flow's under `zero_flow`.
+
+    A dataset's prediction mirrors its folders, and each one's scores come under `sequences`.
+    The flow warp loss is given where there is no ground truth, or if asked for.
+    """
+    data, prediction = Path(data), Path(prediction)
+    protocol_named(protocol)
+    names, total, each = sequences_in(data), Scorecard(protocol), {}
+    for name in names:
+        if not (prediction / name).exists():
+            raise InputError(f"{prediction / name}: no such prediction")
+    with ExitStack() as stack:
+        if pictures is not None:
+            pictures = stack.enter_context(
+                staged(pictures, force=force, replaceable=_is_album, kind="a folder of pictures")
+            )
+            pictures.mkdir()
+        for name in tqdm(names, unit="sequence", delay=1, disable=None if progress else True):
+            with Sequence(data / name) as sequence:
+                count, size = len(window_edges_us(sequence)) - 1, (sequence.width, sequence.height)
+                with read_prediction(prediction / name, count, *size) as fields:
+                    hidden = None if progress else True
+                    card = score_sequence(
+                        sequence,
+                        tqdm(fields, total=count, delay=1, disable=hidden, leave=False),
+                        protocol,
+                        split_fish=split_fish,
+                        warp_loss=warp_loss,
+                        pictures=pictures / name if pictures else None,
+                    )
+            total.merge(card)
+            each[name.as_posix()] = card.report()
+    return total.report() | ({} if names == [Path()] else {"sequences": each})
+
+
+def score_sequence(
+    sequence: Sequence,
+    fields: Iterable[tuple[str, Field]],
+    protocol: str = "estonefish",
+    *,
+    split_fish: bool = False,
+    warp_loss: bool = False,
+    pictures: Path | None = None,
+) -> Scorecard:
+    """Score named fields, one for each of the sequence's windows."""
+    card, only_event_pixels = Scorecard(protocol), protocol_named(protocol).only_event_pixels
+    fish_ids = _fish_ids(sequence) if split_fish else None
+    spans = itertools.pairwise(window_edges_us(sequence))
+    for (start_us, end_us), (name, flow) in zip(spans, fields, strict=True):
+        window = sequence.window(start_us, end_us, gray=False)
+        fired = event_pixels(window.events, window.width, window.height)
+        warps = warp_loss or window.valid is None
+        needed = (fired & warps) | (False if window.valid is None else window.valid)
+        flow = _finite(flow, needed, name)
+        scored = fired
+        if window.valid is not None:
+            scored = window.valid & fired if only_event_pixels else window.valid
+            card.add_errors(flow, window, scored)
+            if fish_ids is not None and sequence.instances:
+                fish = np.isin(sequence.instances[sequence.instances.index_at(start_us)], fish_ids)
+                card.add_errors(flow, window, scored & fish, "fish")
+                card.add_errors(flow, window, scored & ~fish, "background")
+        if warps:
+            card.add_warp_loss(flow, window)
+        if pictures is not None:
+            from evreef_flow.pictures import comparison_picture
+
+            pictures.mkdir(parents=True, exist_ok=True)
+            comparison_picture(window, flow, scored).save(pictures / f"{card.windows:06d}.png")
+        card.windows += 1
+    return card
+
+
+def _finite(flow: Field, needed: Array, name: str) -> Field:
+    known = (np.abs(flow) <= np.finfo(np.float32).max).all(axis=0)
+    if (missing := needed & ~known).any():
+        y, x = np.argwhere(missing)[0]
+        raise InputError(
+            f"{name}: NaN, infinite or unknown on {missing.sum()} valid pixels, "
+            f"first at x={x}, y={y}"
+        )
+    return flow if known.all() else np.where(known, flow, 0)
+
+
+def _fish_ids(sequence: Sequence) -> list[int]:
+    if not (sequence.instances and sequence.flows and "instances" in sequence.props):
+        raise InputError(
+            f"{sequence.path}: a split by fish needs flow and instance labels; "
+            "simulate with --instances"
+        )
+    return [item["id"] for item in sequence.props["instances"] if item["kind"] == "fish"]
+
+
+def _is_album(path: Path) -> bool:
+    files = (file for file in path.rglob("*") if not file.is_dir())
+    return path.is_dir() and all(file.suffix == ".png" and file.stem.isdigit() for file in files)

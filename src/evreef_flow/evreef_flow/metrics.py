@@ -1,0 +1,134 @@
+"""Errors of a flow against the truth, and the published protocols that pool them.
+
+Flows are (2, ...) in pixels, x then y.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evreef_data.errors import InputError
+
+Array = NDArray[Any]
+Scores = dict[str, Any]
+
+
+def endpoint_error(flow: Array, truth: Array) -> Array:
+    return _length(flow - truth)
+
+
+def angular_error(flow: Array, truth: Array) -> Array:
+    """Radians between (u, v, 1) and the truth's (Barron et al. 1994)."""
+    (u, v), (true_u, true_v) = flow, truth
+    cross = np.sqrt((u - true_u) ** 2 + (v - true_v) ** 2 + (u * true_v - v * true_u) ** 2)
+    return np.arctan2(cross, u * true_u + v * true_v + 1)  # Unlike arccos, exact near 0.
+
+
+def planar_angle_deg(flow: Array, truth: Array) -> Array:
+    """BlinkFlow's angle between the 2-D vectors. It is 90° where either is zero."""
+    cosine = (flow * truth).sum(axis=0) / ((_length(flow) + 1e-6) * (_length(truth) + 1e-6))
+    return np.degrees(np.arccos(cosine.clip(-1, 1)))
+
+
+def certainty(covariance: Array) -> Array:
+    """One over the area of a (2, 2, ...) covariance's 1-sigma ellipse, at most 1."""
+    (a, b), (c, d) = covariance
+    return 1 / np.maximum(np.pi * np.sqrt(np.maximum(a * d - b * c, 0)), 1)
+
+
+def _length(vectors: Array) -> Array:
+    return np.sqrt(vectors[0] ** 2 + vectors[1] ** 2)
+
+
+def _estonefish(flow: Array, truth: Array) -> dict[str, Array]:
+    error = endpoint_error(flow, truth)
+    return {"AEE": error, "AAE": angular_error(flow, truth), "Outlier": 100.0 * (error > 3)}
+
+
+def _ueof(flow: Array, truth: Array) -> dict[str, Array]:
+    error = endpoint_error(flow, truth)
+    return {"AEE": error} | {f"ANPE@{n}": 100.0 * (error > n) for n in (1, 2, 3, 5, 10, 20)}
+
+
+def _blinkflow(flow: Array, truth: Array) -> dict[str, Array]:
+    error = endpoint_error(flow, truth)
+    return {
+        "AEE": error,
+        "Outlier": 100.0 * ((error > 3) & (error > 0.05 * _length(truth))),
+        "AE": planar_angle_deg(flow, truth),
+    } | {f"{n}-PE": 100.0 * (error > n) for n in (1, 2, 3)}
+
+
+class Protocol(NamedTuple):
+    per_pixel: Callable[[Array, Array], dict[str, Array]]
+    only_event_pixels: bool = False
+    weighted: tuple[str, ...] = ()  # Also reported as NAME_w when the truth has covariances.
+
+
+PROTOCOLS = {
+    "estonefish": Protocol(_estonefish, only_event_pixels=True, weighted=("AEE", "AAE")),
+    "ueof": Protocol(_ueof),
+    "blinkflow": Protocol(_blinkflow),
+}
+
+
+def protocol_named(name: str) -> Protocol:
+    if name not in PROTOCOLS:
+        raise InputError(f"unknown protocol {name!r}; choose from {', '.join(PROTOCOLS)}")
+    return PROTOCOLS[name]
+
+
+class Tally:
+    """Means over all that is added, so that every pixel counts the same whatever its frame."""
+
+    def __init__(self, protocol: str = "estonefish") -> None:
+        self.protocol = protocol_named(protocol)
+        self.pixels = 0
+        self._sums: dict[str, Array] = defaultdict(lambda: np.zeros(2))  # Values, and weights.
+
+    def add(self, flow: Array, truth: Array, mask: Array, covariance: Array | None = None) -> None:
+        """Score the pixels of (2, H, W) fields that the (H, W) mask selects."""
+        chosen = np.flatnonzero(mask)
+
+        def select(field: Array) -> Array:
+            return field.reshape(*field.shape[:-2], -1).take(chosen, axis=-1).astype(np.float64)
+
+        errors = self.protocol.per_pixel(select(flow), select(truth))
+        self.pixels += len(chosen)
+        for name, values in errors.items():
+            self.add_sum(name, values.sum(), len(chosen))
+        if covariance is not None:
+            weights = np.nan_to_num(certainty(select(covariance)))
+            for name in self.protocol.weighted:
+                self.add_sum(f"{name}_w", (weights * errors[name]).sum(), weights.sum())
+
+    def add_sum(self, name: str, total: float, weight: float) -> None:
+        self._sums[name] += total, weight
+
+    def merge(self, other: "Tally") -> None:
+        self.pixels += other.pixels
+        for name, sums in other._sums.items():
+            self._sums[name] += sums
+
+    def scores(self) -> Scores:
+        """A mean of nothing is None."""
+        return {
+            name: float(total / weight) if weight else None
+            for name, (total, weight) in self._sums.items()
+        }
+
+
+def score(
+    flow: Array,
+    truth: Array,
+    mask: Array,
+    protocol: str = "estonefish",
+    covariance: Array | None = None,
+) -> Scores:
+    """One field's scores over exactly the pixels in `mask`."""
+    tally = Tally(protocol)
+    tally.add(flow, truth, mask, covariance)
+    return tally.scores()
