@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 from pathlib import Path
 from typing import Any
 
@@ -131,12 +132,14 @@ def read_tum(path: Path | str, *, from_zero: bool = True) -> Trajectory:
     """
     path = Path(path)
     table = TextTable.open(path, min_width=4)
-    if table.width not in (0, len(TUM_COLUMNS)):
-        raise InputError(f"{path}: expected rows of `{' '.join(TUM_COLUMNS)}`, got {table.width}")
+    named = _named_columns(table.names)
+    if not named and table.width not in (0, len(TUM_COLUMNS)):
+        expected = " ".join(TUM_COLUMNS)
+        raise InputError(f"{path}: expected rows of `{expected}`, got {table.width} values")
     rows = table.read()
     if len(rows) < 2:
         raise InputError(f"{path}: a trajectory needs at least 2 poses, got {len(rows)}")
-    rows = rows[:, _column_order(table.names)]
+    rows = rows[:, named] if named else rows
     if not (finite := np.isfinite(rows).all(axis=1)).all():
         raise InputError(f"{path}: pose {np.argmin(finite) + 1} holds NaN or infinity")
     norms = np.linalg.norm(rows[:, 4:], axis=1)
@@ -162,14 +165,12 @@ def read_tum(path: Path | str, *, from_zero: bool = True) -> Trajectory:
         raise InputError(f"{path}: {error}") from None
 
 
-def _column_order(names: tuple[str, ...]) -> list[int]:
-    """Where each TUM column is, by the header if it names the seven pose columns."""
+def _named_columns(names: tuple[str, ...]) -> list[int]:
+    """Where each TUM column is, if the header names them all."""
     plain = [name.removesuffix("_m").replace("_", "") for name in names]
-    plain = [name[1] if name[:-1] in ("t", "p") and name[-1] in "xyz" else name for name in plain]
-    if not all(name in plain for name in TUM_COLUMNS[1:]):
-        return list(range(len(TUM_COLUMNS)))
-    pose = [plain.index(name) for name in TUM_COLUMNS[1:]]
-    return [*(set(range(len(TUM_COLUMNS))) - set(pose)), *pose]
+    plain = [re.sub(r"^(?:t|p|pos)(?=[xyz]$)", "", name) for name in plain]
+    plain = [re.sub(r"^(?:ts|time.*|stamp.*)$", "t", name) for name in plain]
+    return [plain.index(name) for name in TUM_COLUMNS] if set(TUM_COLUMNS) <= set(plain) else []
 
 
 def write_tum(path: Path | str, trajectory: Trajectory) -> None:

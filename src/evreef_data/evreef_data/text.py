@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +15,7 @@ MAX_LINE_CHARS = 4096
 MAX_TITLE_LINES = 1000
 BLOCK_CHARS = 1 << 22
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE)
+_CELL_ERROR = re.compile(r"#(?=(?:VALUE!|N/A|DIV/0!|REF!|NAME\?|NUM!|NULL!))")  # Not a comment.
 _TRUTH = re.compile(r"\b(?:(true)|false)\b", re.IGNORECASE)
 
 
@@ -40,16 +40,20 @@ class TextTable:
                     raise InputError(f"{path}: not UTF-8 text; save it as UTF-8")
                 # Commas cannot be separators when something else already separates.
                 decimal_comma = bool(re.search(r";|\t|\d +[-+\d]", line)) and ", " not in line
-                cells = _spaced(line.partition("#")[0], decimal_comma).split()
+                cells = _spaced(line, decimal_comma).partition("#")[0].split()
                 numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
                 if len(cells) >= min_width and 2 * numbers > len(cells):
-                    names = _header(titles, len(cells))
-                    return cls(path, names, tuple(titles), len(cells), decimal_comma, tuple(cells))
+                    names, width = _header(titles, len(cells)), len(cells)
+                    while names and not _NUMBER.fullmatch(cells[width - 1]):
+                        width -= 1  # Named columns of words at the end are left unread.
+                    return cls(
+                        path, names[:width], tuple(titles), width, decimal_comma, tuple(cells)
+                    )
                 titles.append(line.strip())
         return cls(path, (), tuple(titles), 0, False)
 
-    def blocks(self, dtype: Any = np.float64) -> Iterator[NDArray[Any]]:
-        """The rows, a few megabytes at a time: (n, width) for a plain type, (n,) for records."""
+    def blocks(self) -> Iterator[NDArray[np.float64]]:
+        """(n, width) rows, a few megabytes at a time."""
         if not self.width:
             return
         with self.path.open(encoding="utf-8-sig", errors="replace") as file:
@@ -59,22 +63,23 @@ class TextTable:
             while text := file.read(BLOCK_CHARS) + file.readline(MAX_LINE_CHARS):
                 lines = _spaced(text, self.decimal_comma).split("\n")
                 if any(line.partition("#")[0].strip() for line in lines):
-                    yield self._parse(lines, line_number, np.dtype(dtype))
+                    yield self._parse(lines, line_number)
                 line_number += len(lines) - 1
 
     def read(self) -> NDArray[np.float64]:
         return np.concatenate([np.empty((0, self.width)), *self.blocks()])
 
-    def _parse(self, lines: list[str], first_line: int, dtype: np.dtype[Any]) -> NDArray[Any]:
+    def _parse(self, lines: list[str], first_line: int) -> NDArray[np.float64]:
+        used = self.width if self.width < len(self.first_row) else None
         try:
-            rows = np.loadtxt(lines, dtype, ndmin=1 if dtype.names else 2)
-            if dtype.names or rows.shape[1] == self.width:
+            rows = np.loadtxt(lines, ndmin=2, usecols=range(used) if used else None)
+            if rows.shape[1] == self.width:
                 return rows
             cause = f"rows must have {self.width} values"
         except ValueError as error:
             cause = str(error).partition(" at row")[0]
         for number, line in zip(itertools.count(first_line), lines):
-            cells = line.partition("#")[0].split()
+            cells = line.partition("#")[0].split()[:used]
             if cells and len(cells) != self.width:
                 cause = f"expected {self.width} values, got {len(cells)}"
             elif wrong := [cell for cell in cells if not _NUMBER.fullmatch(cell)]:
@@ -86,7 +91,7 @@ class TextTable:
 
 
 def _spaced(text: str, decimal_comma: bool) -> str:
-    text = text.replace(",", "." if decimal_comma else " ")
+    text = _CELL_ERROR.sub("", text).replace(",", "." if decimal_comma else " ")
     for mark in ';"|':
         text = text.replace(mark, " ")
     if any(letter in text for letter in "uUsS"):

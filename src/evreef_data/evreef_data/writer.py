@@ -3,10 +3,9 @@
 import atexit
 import json
 import os
-from collections import deque
-from collections.abc import Callable, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from collections.abc import Mapping
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -16,9 +15,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from evreef_data import layout
 from evreef_data.camera import Camera, require_sensor_size
-from evreef_data.chunks import BYTES, FLOW, QUICK, SMALL, ChunkFile, Codec, Packed, pack
+from evreef_data.chunks import BYTES, FLOW, QUICK, SMALL, Codec, pack
 from evreef_data.errors import InputError
 from evreef_data.events import US_PER_MS, US_PER_S, Events, whole_microseconds
+from evreef_data.spool import Chunker, Parts, Spool
 from evreef_data.staging import staged
 from evreef_data.streams import EventStream
 
@@ -27,12 +27,8 @@ if TYPE_CHECKING:
 
 CHUNK_EVENTS = 1 << 15
 CHUNK_MS = 1 << 11
-MAX_QUEUED_BYTES = 48 << 20
-MAX_THREADS = 8
 EVENT_TYPES = (np.uint16, np.uint16, np.int64, np.bool_)
 EVENT_CODECS = (QUICK, SMALL, SMALL, QUICK)
-
-Parts = dict[str, tuple[NDArray[Any], Codec]]
 
 
 class SequenceWriter:
@@ -68,19 +64,15 @@ class SequenceWriter:
         self._has_covariance = self._has_noise = self._flow_is_open = self._closed = False
         self._poses: list[tuple[NDArray[Any], ...]] = []
         self._imu: list[tuple[NDArray[Any], ...]] = []
-        self._events = _Chunker(CHUNK_EVENTS, (*EVENT_TYPES, np.bool_), self._queue_events)
-        self._table = _Chunker(CHUNK_MS, (np.int64,), self._queue_table)
-        self._files: dict[str, ChunkFile] = {}
-        self._queue: deque[tuple[Future[None], int]] = deque()
-        self._queued_bytes = 0
-        self._packers = ThreadPoolExecutor(threads or min(os.cpu_count() or 1, MAX_THREADS))
-        self._scribe = ThreadPoolExecutor(1)  # One, so that the file's bytes never depend on luck.
+        self._events = Chunker(CHUNK_EVENTS, (*EVENT_TYPES, np.bool_), self._queue_events)
+        self._table = Chunker(CHUNK_MS, (np.int64,), self._queue_table)
         self._stage = ExitStack()
         self.folder = self._stage.enter_context(
             staged(self.path, force=force, replaceable=layout.is_sequence, kind="a sequence")
         )
         """Where the files are until `close`. Any others put there move with them."""
         self.folder.mkdir()
+        self._spool = Spool(self.folder, self.path, threads)
         atexit.register(self.abort)
 
     def add_events(self, events: Events, noise: ArrayLike | None = None) -> None:
@@ -96,7 +88,10 @@ class SequenceWriter:
         if self._origin_us is None:
             # eWiz composes flow correctly only when every offset is 0.
             self._origin_us = 0 if 0 <= start_us < US_PER_S else start_us
-        self._has_noise |= noise is not None
+        if noise is not None and not self._has_noise:
+            self._has_noise, clean = True, np.zeros(CHUNK_EVENTS, np.bool_)
+            for _ in range(self.event_count // CHUNK_EVENTS):
+                self._spool.add(layout.EVENTS, {layout.NOISE: (clean, QUICK)}, CHUNK_EVENTS)
         self._index(events.t, last_us)
         self._events.add(*events.columns, labels)
         self.event_count += len(events)
@@ -204,7 +199,7 @@ class SequenceWriter:
                 f"{self.path}: {stream.stem} frame at {t_us} us follows {times[-1]} us"
             )
         self._cover(t_us, t_us)
-        self._submit(stream.file, {stream.dataset: (frame, codec), **(extras or {})}, 1)
+        self._spool.add(stream.file, {stream.dataset: (frame, codec), **(extras or {})}, 1)
         self._frame_times.setdefault(stream, times).append(t_us)
 
     def _cover(self, first_us: int, last_us: int) -> int:
@@ -238,37 +233,10 @@ class SequenceWriter:
         )
         if self._has_noise:
             parts[layout.NOISE] = columns[4], QUICK
-        self._submit(layout.EVENTS, parts, rows)
+        self._spool.add(layout.EVENTS, parts, rows)
 
     def _queue_table(self, columns: list[NDArray[Any]], rows: int) -> None:
-        self._submit(layout.EVENTS, {"time_to_events": (columns[0], SMALL)}, rows)
-
-    def _submit(self, file: str, parts: Parts, rows: int) -> None:
-        while self._queue and (self._queued_bytes > MAX_QUEUED_BYTES or self._queue[0][0].done()):
-            self._wait()
-        packed = self._packers.submit(
-            lambda: {name: pack(array, codec, rows) for name, (array, codec) in parts.items()}
-        )
-        size = sum(array.nbytes for array, _ in parts.values())
-        self._queue.append((self._scribe.submit(self._store, file, packed), size))
-        self._queued_bytes += size
-
-    def _wait(self) -> None:
-        try:
-            self._queue[0][0].result()  # A failed write stays at the head, and fails `close` too.
-        except OSError as error:
-            raise OSError(error.errno, error.strerror, str(self.path)) from None
-        self._queued_bytes -= self._queue.popleft()[1]
-
-    def _store(self, name: str, packed: Future[dict[str, Packed]]) -> None:
-        if name not in self._files:
-            self._files[name] = ChunkFile(self.folder / name)
-        file, chunks = self._files[name], packed.result()
-        if layout.NOISE in chunks and layout.NOISE not in file.rows:
-            for _ in range(file.rows.get("events/x", 0) // CHUNK_EVENTS):
-                file.append(layout.NOISE, pack(np.zeros(CHUNK_EVENTS, np.bool_), QUICK))
-        for dataset, chunk in chunks.items():
-            file.append(dataset, chunk)
+        self._spool.add(layout.EVENTS, {"time_to_events": (columns[0], SMALL)}, rows)
 
     def _finish(self) -> None:
         self._end_flow()
@@ -278,9 +246,7 @@ class SequenceWriter:
         self._index(np.empty(0, np.int64), end_us + US_PER_MS)
         self._events.flush()
         self._table.flush()
-        while self._queue:
-            self._wait()
-        self._scribe.submit(self._write_times, self._origin_us).result()
+        self._spool.finish(partial(self._write_times, self._origin_us))
         self._write_motion()
         props = {**self.props, "sensor_size": [self.height, self.width]}
         props["format_version"] = layout.FORMAT_VERSION
@@ -298,16 +264,16 @@ class SequenceWriter:
             self.add_flow(gray[-1], blank[0], blank[0, 0], blank if self._has_covariance else None)
 
     def _write_times(self, origin_us: int) -> None:
-        events = self._files[layout.EVENTS].file
+        events = self._spool.files[layout.EVENTS].file
         events["time_offset"] = np.array([origin_us], np.int64)
         if self._flow_is_open:
             blank = np.zeros((1, self.height, self.width), np.bool_)
-            self._files[layout.FLOW.file].replace_last("valid", pack(blank, BYTES))
+            self._spool.files[layout.FLOW.file].replace_last("valid", pack(blank, BYTES))
         indexed = {t for stream in layout.INDEXED for t in self._frame_times.get(stream, ())}
         reader = EventStream(events)
         first_event = {t: reader.index_at(t) for t in sorted(indexed)}
         for stream, times in self._frame_times.items():
-            file, t_us = self._files[stream.file], np.array(times, np.int64)
+            file, t_us = self._spool.files[stream.file], np.array(times, np.int64)
             offset_us = min(origin_us, times[0])
             file.file["time_offset"] = np.array([offset_us], np.int64)
             file.file["time"] = t_us - offset_us
@@ -319,8 +285,6 @@ class SequenceWriter:
                 counts = np.searchsorted(t_us, edges, side="right").astype(np.int64)
                 rows = min(CHUNK_MS, self._table.count - ms)
                 file.append(f"time_to_{stream.stem}", pack(counts, SMALL, rows))
-        while self._files:
-            self._files.popitem()[1].close()
 
     def _write_motion(self) -> None:
         if self._poses:
@@ -337,41 +301,7 @@ class SequenceWriter:
     def _release(self) -> None:
         self._closed = True
         atexit.unregister(self.abort)
-        self._scribe.shutdown(cancel_futures=True)
-        self._packers.shutdown(cancel_futures=True)
-        for file in self._files.values():
-            with suppress(OSError, RuntimeError):
-                file.close()
-
-
-class _Chunker:
-    """Cuts columns that arrive in any lengths into chunks of one length."""
-
-    def __init__(
-        self, size: int, dtypes: tuple[Any, ...], emit: Callable[[list[NDArray[Any]], int], None]
-    ) -> None:
-        self.count = 0
-        self._size, self._emit = size, emit
-        self._chunks = [np.empty(size, dtype) for dtype in dtypes]
-
-    def add(self, *columns: NDArray[Any]) -> None:
-        done = 0
-        while done < len(columns[0]):
-            filled = self.count % self._size
-            rows = min(self._size - filled, len(columns[0]) - done)
-            for chunk, column in zip(self._chunks, columns, strict=True):
-                chunk[filled : filled + rows] = column[done : done + rows]
-            if filled + rows == self._size:
-                self._emit(self._chunks, self._size)
-                self._chunks = [np.empty_like(chunk) for chunk in self._chunks]
-            done += rows
-            self.count += rows
-
-    def flush(self) -> None:
-        filled = self.count % self._size
-        for chunk in self._chunks:
-            chunk[filled:] = 0
-        self._emit(self._chunks, filled)
+        self._spool.stop()
 
 
 def _plain(value: Any) -> Any:
