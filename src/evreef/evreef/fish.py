@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import msgspec
 import numpy as np
 from msgspec import Meta
+from PIL import Image
 
 from evreef.flight import Flight
 from evreef.share import share_dir
@@ -183,6 +184,10 @@ def _model(school: SchoolConfig) -> tuple[Mesh, Look, float]:
     mesh = read_mesh(path)
     if not texture.is_file():
         raise InputError(f"{texture}: no such texture file")
+    try:
+        Image.open(texture).close()
+    except (OSError, Image.DecompressionBombError):
+        raise InputError(f"{texture}: not a readable image") from None
     if school.texture and mesh.uvs is None:
         raise InputError(f"{path}: has no texture coordinates for {texture.name}")
     low, high = mesh.vertices.min(axis=0), mesh.vertices.max(axis=0)

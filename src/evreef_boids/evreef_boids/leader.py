@@ -15,7 +15,7 @@ LEG_S = 1.5
 ROAM_M = 2.0
 
 _CANDIDATES = 96
-_ALONG_LEG = np.array([0.25, 0.5, 0.75, 1.0])
+_ALONG_LEG = np.arange(1, 9) / 8
 
 
 class Leader:
@@ -39,6 +39,7 @@ class Leader:
         self.least_clearance_m = 0.6 * length_m + 0.75 * water.voxel_m
         self._path_clearance_m = self.least_clearance_m + 0.5 * config.radii.obstacle_m
         self._room_m = self._path_clearance_m + 0.7 * min(self.school_m, 1.0)
+        self._brisk_m_s = max(0.85 * config.limits.max_speed_m_s, config.limits.usual_m_s)
         self._viewing_m = stage.viewing_m(length_m, config.radii.vehicle_m)
         sweep_m = stage.half_width * self._viewing_m * (1.2 if turns > 1 else 0.8)
         self._sweep_m = (stage.sweep_m or sweep_m) if config.meets_camera else ROAM_M
@@ -58,7 +59,7 @@ class Leader:
 
     def first_route(self) -> tuple[np.ndarray, float]:
         if self.goal is None:
-            return self.next_route(0.0, self.start, np.zeros(3))
+            return self.next_route(0.0, self.start, (self._aim(LEG_S) - self._aim(0.0)) / LEG_S)
         route = plan_route(self.water, self.start, self.goal, self._path_clearance_m, self.rng)
         if route is None:
             raise self.error(f"found no way through free water to the goal {self.config.goal}")
@@ -75,9 +76,10 @@ class Leader:
                 return self._cruised(route)
         self.goal = None
         for end in self._ends(t_s, position, velocity):
-            route = plan_route(water, position, end, clearance_m, self.rng, detour_m=1, tries=200)
+            route = plan_route(water, position, end, clearance_m, self.rng, detour_m=0.5, tries=200)
             if route is not None:
-                return _evenly(route)[0], LEG_S
+                points, length_m = _evenly(route)
+                return points, max(LEG_S, length_m / self._brisk_m_s)
         return _evenly(np.array([position, self._free(position, "is trapped")]))[0], LEG_S
 
     def error(self, cause: str) -> InputError:
@@ -95,7 +97,7 @@ class Leader:
         """The best few places to be after a leg: near the aim, in the open, and gently reached."""
         limits = self.config.limits
         aim = self._aim(t_s + LEG_S)
-        fastest = max(0.85 * limits.max_speed_m_s, limits.usual_m_s)
+        fastest = self._brisk_m_s
         direct = (aim - position) / LEG_S
         direct *= min(fastest / (math.hypot(*direct) + 1e-9), 1)
         paces = (
@@ -112,6 +114,7 @@ class Leader:
             np.linalg.norm((ways[:, -1] - aim) * (1, 1, 1.5), axis=1)
             + 0.5 * np.linalg.norm(paces - velocity, axis=1)
             + 2.0 * np.maximum(self._room_m - gaps_m, 0).mean(axis=1)
+            + 8.0 * np.maximum(self._path_clearance_m + 0.05 - gaps_m.min(axis=1), 0)
             + 2.0 * np.maximum(near_m - np.linalg.norm(ways - lens, axis=2), 0).mean(axis=1)
         )
         order = np.argsort(cost, kind="stable")

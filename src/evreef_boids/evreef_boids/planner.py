@@ -71,6 +71,7 @@ def plan_route(
             return None
         path, simplifier = setup.getSolutionPath(), geometric.PathSimplifier(information)
         simplifier.reduceVertices(path)
+        simplifier.partialShortcutPath(path, 10)
         simplifier.smoothBSpline(path, 3)
         states = map(path.getState, range(path.getStateCount()))
         return np.array([(state[0], state[1], state[2]) for state in states])
