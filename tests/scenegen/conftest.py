@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from evreef_scene.meshes import make_mesh, write_obj
-from evreef_scenegen.surfaces import grid_faces
+from evreef_scene.meshes import grid_faces, make_mesh, write_obj
 
 
 @pytest.fixture

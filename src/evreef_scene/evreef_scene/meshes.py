@@ -1,6 +1,7 @@
 """Reading and writing triangle meshes."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -56,6 +57,25 @@ def vertex_normals(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
     total = np.column_stack([np.bincount(faces.ravel(), w, len(vertices)) for w in weights.T])
     total[~total.any(axis=1)] = (0.0, 0.0, -1.0)
     return total / np.linalg.norm(total, axis=1, keepdims=True)
+
+
+def grid_faces(rows: int, columns: int) -> np.ndarray:
+    """Triangles that face along (next column) x (next row)."""
+    index = np.arange(rows * columns, dtype=np.int32).reshape(rows, columns)
+    a, b, c, d = index[:-1, :-1], index[:-1, 1:], index[1:, 1:], index[1:, :-1]
+    return np.stack([a, b, c, a, c, d], axis=-1).reshape(-1, 3)
+
+
+def merged(meshes: Iterable[Mesh]) -> Mesh:
+    """Of meshes that all have texture coordinates."""
+    parts = list(meshes)
+    starts = np.cumsum([0] + [len(part.vertices) for part in parts[:-1]])
+    return Mesh(
+        np.vstack([part.vertices for part in parts]),
+        np.vstack([p.faces + s for p, s in zip(parts, starts, strict=True)]).astype(np.int32),
+        np.vstack([part.normals for part in parts]),
+        np.vstack([part.uvs for part in parts if part.uvs is not None]),
+    )
 
 
 def make_mesh(

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from evreef_data.errors import InputError
-from evreef_scene.meshes import make_mesh
+from evreef_scene.meshes import grid_faces, make_mesh, merged
 from evreef_scene.model import Mesh
 
 PLANE_SIZE_M = 10_000.0
@@ -46,7 +46,7 @@ def box(size: tuple[float, float, float], uv_mode: int = 0) -> Mesh:
         else:
             laid = (uv + cell) / 3
         sides.append(_sheet(points, laid, np.array(normal, float)))
-    return _joined(sides)
+    return merged(sides)
 
 
 def sphere(radius: float) -> Mesh:
@@ -70,7 +70,7 @@ def cylinder(radius: float, height: float) -> Mesh:
     for side in (1, -1):
         uvs = np.stack([-side * disc[..., 1], disc[..., 0]], -1) / 2 + 0.5
         sheets.append(_sheet(radius * disc + side * height / 2 * axis, uvs, side * axis))
-    return _joined(sheets)
+    return merged(sheets)
 
 
 def torus(major_radius: float, minor_radius: float) -> Mesh:
@@ -96,7 +96,7 @@ def wing(base_chord: float, tip_chord: float, length: float, naca: str) -> Mesh:
     for edge, side in zip(skin, (-1.0, 1.0), strict=True):
         cap = np.stack([edge[:21], edge[:19:-1]])
         sheets.append(_sheet(cap, np.zeros((2, 21, 2)), np.array([0, side, 0])))
-    return _joined(sheets)
+    return merged(sheets)
 
 
 def terrain(path: Path, scale_x: float, scale_y: float, height: float, repeats: float) -> Mesh:
@@ -126,20 +126,9 @@ def _square(columns: int, rows: int) -> tuple[np.ndarray, np.ndarray]:
 def _sheet(points: np.ndarray, uvs: np.ndarray | None, normals: np.ndarray | None = None) -> Mesh:
     """A (rows, columns, 3) grid that faces along `normals`, or else along rows x columns."""
     index = np.arange(points.size // 3).reshape(points.shape[:2])
-    a, b, c, d = index[:-1, :-1], index[1:, :-1], index[:-1, 1:], index[1:, 1:]
     return make_mesh(
         points.reshape(-1, 3),
-        np.stack([a, b, c, b, d, c], -1).reshape(-1, 3),
+        index[::-1].ravel()[grid_faces(*index.shape)],
         None if normals is None else np.broadcast_to(normals, points.shape).reshape(-1, 3),
         None if uvs is None else uvs.reshape(-1, 2).astype(np.float64),
-    )
-
-
-def _joined(meshes: list[Mesh]) -> Mesh:
-    starts = np.cumsum([0] + [len(mesh.vertices) for mesh in meshes[:-1]], dtype=np.int32)
-    return Mesh(
-        np.vstack([mesh.vertices for mesh in meshes]),
-        np.vstack([mesh.faces + start for mesh, start in zip(meshes, starts, strict=True)]),
-        np.vstack([mesh.normals for mesh in meshes]),
-        np.vstack([mesh.uvs for mesh in meshes if mesh.uvs is not None]),
     )

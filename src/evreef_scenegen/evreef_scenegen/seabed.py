@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
+from evreef_scene.meshes import grid_faces
 from evreef_scene.model import Look, Mesh
 from evreef_scenegen.noise import noise, ramp
-from evreef_scenegen.surfaces import grid_faces, unit
+from evreef_scenegen.surfaces import unit
 
 TILE_M = 18.432  # The side of the texture: 4.5 mm a texel.
 SIDE_VERTICES = 191

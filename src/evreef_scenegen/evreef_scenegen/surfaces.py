@@ -1,22 +1,13 @@
 """Meshes from grids of points."""
 
-from collections.abc import Iterable
-
 import numpy as np
 
-from evreef_scene.meshes import face_normals, vertex_normals
+from evreef_scene.meshes import face_normals, grid_faces, merged, vertex_normals
 from evreef_scene.model import Mesh
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-30)
-
-
-def grid_faces(rows: int, columns: int) -> np.ndarray:
-    """Triangles that face along (next column) x (next row)."""
-    index = np.arange(rows * columns, dtype=np.int32).reshape(rows, columns)
-    a, b, c, d = index[:-1, :-1], index[:-1, 1:], index[1:, 1:], index[1:, :-1]
-    return np.stack([a, b, c, a, c, d], axis=-1).reshape(-1, 3)
 
 
 def smooth_mesh(vertices: np.ndarray, faces: np.ndarray, uvs: np.ndarray) -> Mesh:
@@ -52,17 +43,6 @@ def tube(
     rings = across[:, None] * np.cos(angle) + around[:, None] * np.sin(angle)
     points = path[:, None] + rings * np.reshape(radii, (len(path), -1, 1))
     return sheet(points, np.linspace(*u_range, sides + 1), np.reshape(v, (-1, 1)))
-
-
-def merged(meshes: Iterable[Mesh]) -> Mesh:
-    parts = list(meshes)
-    starts = np.cumsum([0] + [len(part.vertices) for part in parts[:-1]])
-    return Mesh(
-        np.vstack([part.vertices for part in parts]),
-        np.vstack([p.faces + s for p, s in zip(parts, starts, strict=True)]).astype(np.int32),
-        np.vstack([part.normals for part in parts]),
-        np.vstack([part.uvs for part in parts if part.uvs is not None]),
-    )
 
 
 def two_sided(mesh: Mesh) -> Mesh:

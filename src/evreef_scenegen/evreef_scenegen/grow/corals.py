@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import Delaunay
 
+from evreef_scene.meshes import merged
 from evreef_scene.model import Mesh
 from evreef_scenegen.grow.paint import cells, maze, mix, sampled, texel_uvs
 from evreef_scenegen.noise import noise, ramp
 from evreef_scenegen.surfaces import (
-    merged,
     moved,
     sheet,
     smooth_mesh,

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from evreef_scene.meshes import merged
 from evreef_scene.model import Mesh
 from evreef_scenegen.grow.paint import cells, mix, texel_uvs
 from evreef_scenegen.noise import noise, ramp
-from evreef_scenegen.surfaces import merged, sheet, two_sided
+from evreef_scenegen.surfaces import sheet, two_sided
 
 RINGS_X = np.array([-0.34, -0.28, -0.19, -0.08, 0.04, 0.16, 0.28, 0.38, 0.455, 0.5])
 SKIN_SIZE = 256

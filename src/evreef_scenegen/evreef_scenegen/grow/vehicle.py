@@ -5,9 +5,10 @@ from itertools import pairwise
 import numpy as np
 import trimesh
 
+from evreef_scene.meshes import merged
 from evreef_scene.model import Mesh
 from evreef_scenegen.grow.paint import colour
-from evreef_scenegen.surfaces import merged, moved, sheet, tube, two_sided, unit
+from evreef_scenegen.surfaces import moved, sheet, tube, two_sided, unit
 
 SWATCHES = ("#1c1e22", "#1e9be0", "#aebfc9", "#44484f", "#f4f4ea", "#1f5fc4", "#e8c020")
 BLACK, FOAM, ACRYLIC, GREY, WHITE, BLUE, YELLOW = (np.arange(7) + 0.5) / 7
