@@ -2,7 +2,7 @@
 
     python benchmarks/data.py [--sequence SEQ] [--only read,encode,write,large,convert]
 
-tonic, evlib and eWiz run too if they can be imported. Without --sequence the data are made up:
+tonic, evlib and eWiz run too if importable. Without --sequence the data are made up:
 346x260, 60,000 events in each 50 ms at random pixels, and flow over a rough relief at 20 Hz.
 """
 

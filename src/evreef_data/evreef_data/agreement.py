@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
-from scipy.ndimage import gaussian_filter
+from scipy.ndimage import gaussian_filter, maximum_filter
 
 from evreef_data.compose import inside, sample
 from evreef_data.events import US_PER_MS
@@ -30,11 +30,16 @@ MIN_EVENTS = 200
 MAX_LAG_FRAMES = 4
 LAG_STEPS = 8  # To a frame interval.
 MIN_CORRELATION = 0.2
+MIN_TEXTURE = 0.015  # Fine detail in log brightness; camera noise alone stays below it.
 MIN_SCALE_ERROR = 0.05
 MIN_ERROR_PX = 0.1
 MIN_GAIN = 0.1
+CLEAN_MISFIT = 0.02
 MAJORITY = 0.7
 SPIKE = 4.0
+CALM_SHARE = 0.33
+EDGE_PX = 9
+_BENDS = (1, np.s_[:, 1:-1]), (2, np.s_[1:-1])
 
 Array = NDArray[Any]
 Interval = tuple[int, int]
@@ -165,6 +170,27 @@ class Reading(NamedTuple):
     lag_frames: float = 0.0
 
 
+def _calm_pixels(flows: FlowFrames, index: int) -> Array:
+    """Valid pixels far from invalid ones and from depth edges, in all frames that a lag may reach.
+
+    An edge moves with its nearer side, so there a lagging flow can fit better than the truth.
+    """
+    valid = flows.frame(index).valid
+    rough = np.zeros(valid.shape, np.float32)
+    for i in range(max(index - MAX_LAG_FRAMES, 0), min(index + MAX_LAG_FRAMES + 1, len(flows))):
+        flow, seen, _ = flows.frame(i)
+        if seen.any():
+            bends = sum(np.abs(np.diff(flow, 2, axis)).sum(axis=0)[trim] for axis, trim in _BENDS)
+            rough[1:-1, 1:-1] = np.maximum(rough[1:-1, 1:-1], bends)
+            rough[~seen] = np.inf
+    pixels = np.flatnonzero(valid)
+    if not len(pixels):
+        return pixels
+    rough = maximum_filter(rough, EDGE_PX).ravel()[pixels]
+    calm = rough <= np.quantile(rough, CALM_SHARE, method="lower")
+    return np.random.default_rng(0).permutation(pixels[calm])[:POINTS]
+
+
 class _Pair:
     """Two pictures of one interval, and the stored flow at some pixels of the first."""
 
@@ -176,13 +202,7 @@ class _Pair:
             gaussian_filter(image, 0.8) - gaussian_filter(image, 2.0)
             for image in map(picture, interval)
         )
-        # Pixels that only this frame calls valid would tilt the contest towards no lag.
-        own = flows.index_at(interval[0])
-        near = range(max(own - MAX_LAG_FRAMES, 0), min(own + MAX_LAG_FRAMES + 1, len(flows) - 1))
-        seen = np.flatnonzero(np.all([flows.frame(i).valid for i in near or [own]], axis=0))
-        if len(seen) < first.size / 10:
-            seen = np.flatnonzero(flows.frame(own).valid)
-        self.pixels = np.random.default_rng(0).permutation(seen)[:POINTS]
+        self.pixels = _calm_pixels(flows, flows.index_at(interval[0]))
         self.xy = np.array(np.divmod(self.pixels, first.shape[1])[::-1], np.float32)
         self.values = first.ravel()[self.pixels]
         self._frames: dict[int, Array] = {}
@@ -268,7 +288,8 @@ def _compare_flow(
         return None
     best = _fit(pairs, stored_px)
     misfit, stored = _misfits(pairs, best, Reading())
-    result.measures.update(mean_flow_px=stored_px, flow_correlation=float(1 - stored.mean()))
+    result.measures["mean_flow_px"] = float(np.mean([px for px in flow_px if px]))
+    result.measures["flow_correlation"] = float(1 - stored.mean())
     sharpness = [
         flow_warp_loss(sequence.events(*p.interval), flow.flow, *p.interval, flow.valid)
         for p in pairs
@@ -278,10 +299,10 @@ def _compare_flow(
         result.measures["flow_warp_loss"] = float(np.nanmean(sharpness))
     if 1 - misfit.mean() < MIN_CORRELATION:
         message = f"flow does not match {witness}, however it is flipped, scaled or shifted"
-        if gray:
+        if gray and np.median([pair.values.std() for pair in pairs]) > MIN_TEXTURE:
             result.problems.append(Problem("mismatch", message))
         else:
-            result.notes.append(f"{message}; they may be too few")
+            result.notes.append(f"{message}; they may show too little")
         return None
 
     def matters(gain: float = MIN_GAIN, **as_stored: Any) -> bool:
@@ -305,7 +326,8 @@ def _compare_flow(
         report("scale", f"wrong flow scale: it is {1 / best.scale:.3g} times the motion{hint}")
     # A lag that runs off a good part of the sequence only shows that some other frame fits better.
     least = 0 if gray else 0.5  # Events trail the motion a little.
-    if least < abs(best.lag_frames) < len(intervals) / 2 and matters(MIN_GAIN / 2, lag_frames=0.0):
+    gain = MIN_GAIN / 4 if misfit.mean() < CLEAN_MISFIT else MIN_GAIN
+    if least < abs(best.lag_frames) < len(intervals) / 2 and matters(gain, lag_frames=0.0):
         result.measures["flow_lag_us"] = best.lag_frames * period_us
         report(
             "flow-lag", f"time lag: flow is {_lag_words(best.lag_frames * period_us, period_us)}"
