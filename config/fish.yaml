@@ -29,7 +29,7 @@ fish:
       limits:
         min_speed_m_s: 0.12
         cruise_speed_m_s: 0.3 # Towards a goal, and across the camera's view.
-        max_speed_m_s: 1.2
+        max_speed_m_s: null   # By default 1.2, or enough to keep up with a faster camera.
         acceleration_m_s2: 2.0
         turn_deg_s: 120.0
 

@@ -81,6 +81,20 @@ def test_schools_meet_a_replay(reef, rock, start, velocity):
     assert share_in_view(fish, path.matrices(t_s), rock) > 0.7
 
 
+def test_schools_keep_up_with_a_fast_replay(reef, rock):
+    flight, t_s = replay(pose((-9, 0, 3.5)), (2, 0, 0), 9), np.arange(0, 9, 0.2)
+    path = flight.advance(9)
+    fish = stock(reef, FishConfig(), flight, CAMERA, 0).advance(path)(t_s)[..., :3, 3]
+    assert share_in_view(fish, path.matrices(t_s), rock) > 0.7
+
+
+def test_a_camera_with_no_room_before_it_gets_a_notice(reef, caplog):
+    stock(reef, FishConfig(), replay(DOWN, (0.1, 0, 0), 20), CAMERA, 0)
+    assert not caplog.text
+    stock(reef, FishConfig(), replay(pose((0, 0, 5.2)), (0.1, 0, 0), 20), CAMERA, 0)
+    assert "little room" in caplog.text
+
+
 def test_without_a_plan_they_roam_around_the_start(reef):
     shoal = stock_around(reef, FishConfig(), DOWN, 0)
     swim = shoal.advance(Trajectory.from_matrices([0, 60], [DOWN, DOWN]))
@@ -171,7 +185,7 @@ def test_driven_fish_have_a_topic_each_and_users_own_model(tmp_path):
         ("goal: [0, 90000, 2]", "limit of 2000 m"),
         ("wieghts: {}", "unknown field `wieghts`"),
         ("radii: {vehicle_m: -1}", "radii.vehicle_m"),
-        ("limits: {min_speed_m_s: 3}", "above max_speed_m_s"),
+        ("limits: {max_speed_m_s: 0.05}", "above max_speed_m_s"),
         ("species: shark", "choose from butterfly"),
         ("model: none.obj", "no such mesh"),
         ("texture: none.png", "no such texture"),

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -35,6 +35,7 @@ from evreef_sim.render.world import Actor
 MAX_SCHOOLS = 100
 LENGTHS_M = (0.01, 5.0)
 MAX_RANGE_M = 2000.0
+REHEARSALS, OPENING_S = 4, 3.0
 VARIETY = 0.1  # Fish of one school differ in size and beat by up to this share.
 
 
@@ -126,9 +127,24 @@ class Shoal:
 def stock(scene: Scene, config: FishConfig, flight: Flight, camera: Camera, seed: int) -> Shoal:
     """Schools that keep crossing the view along the planned flight."""
     stage = Stage(camera=flight.planned, half_width=camera.width / 2 / camera.fx)
-    return _stock(
-        scene, config, stage, Bulk.of(flight.vehicle_parts, flight.body_from_camera), seed
-    )
+    bulk = Bulk.of(flight.vehicle_parts, flight.body_from_camera)
+    release = _prepare(scene, config, stage, bulk)
+    # In a short flight one wrong turn loses the view, so the opening is rehearsed.
+    seen: dict[int, float] = {}
+    for attempt in range(REHEARSALS):
+        own = seed + (attempt << 64)
+        seen[own] = _share_seen(release(own), flight.planned, camera)
+        if seen[own] > 0.8:
+            break
+    shoal = release(max(seen, key=seen.__getitem__))
+    meeting = [leader for leader in shoal.schools.leaders if leader.config.meets_camera]
+    if meeting and not any(leader.has_room_in_view() for leader in meeting):
+        logging.warning(
+            "school %r: has little room in the camera's view and may seldom be seen; "
+            "try a smaller `scale` and `vehicle_m`",
+            meeting[0].config.name,
+        )
+    return shoal
 
 
 def stock_around(
@@ -143,7 +159,7 @@ def stock_around(
     """Schools that roam around what a camera sees from its start, when no path is planned."""
     stage = Stage(camera=Trajectory.from_matrices([0.0], world_from_camera[None]), sweep_m=ROAM_M)
     bulk = Bulk.of(vehicle_parts, np.eye(4) if body_from_camera is None else body_from_camera)
-    return _stock(scene, config, stage, bulk, seed)
+    return _prepare(scene, config, stage, bulk)(seed)
 
 
 def _model_files(school: SchoolConfig) -> tuple[Path, Path]:
@@ -156,7 +172,18 @@ def _model_files(school: SchoolConfig) -> tuple[Path, Path]:
     return Path(school.model or f"{usual}.obj"), Path(school.texture or f"{usual}.jpg")
 
 
-def _stock(scene: Scene, config: FishConfig, stage: Stage, bulk: Bulk, seed: int) -> Shoal:
+def _share_seen(shoal: Shoal, planned: Trajectory, camera: Camera) -> float:
+    """Of the opening seconds, in which several fish are within the image."""
+    t_s = np.linspace(0, min(planned.duration_s, OPENING_S), 16)
+    cameras = planned.matrices(t_s)
+    fish = shoal.advance(Trajectory.from_matrices(t_s, cameras))(t_s)[..., :3, 3]
+    pixels = camera.project((fish - cameras[:, None, :3, 3]) @ cameras[:, :3, :3])
+    inside = ((pixels > 0) & (pixels < (camera.width, camera.height))).all(axis=2)
+    return float(np.mean(inside.sum(axis=1) >= min(5, len(shoal.actors))))
+
+
+def _prepare(scene: Scene, config: FishConfig, stage: Stage, bulk: Bulk) -> Callable[[int], Shoal]:
+    """Load the models and map the water. The result releases the fish of a seed."""
     configs = config.checked_schools()
     actors: list[Actor] = []
     lengths_m = []
@@ -175,7 +202,9 @@ def _stock(scene: Scene, config: FishConfig, stage: Stage, bulk: Bulk, seed: int
     rocks = build_obstacles(b for b in scene.bodies if b.motion is None and b.name not in names)
     water = _map(scene, rocks, config.voxel_m, configs, lengths_m, stage)
     balls = bulk.balls(stage.camera.matrices([0.0]))[0]
-    return Shoal(Schools(configs, lengths_m, water, stage, seed, balls=balls), tuple(actors), bulk)
+    return lambda seed: Shoal(
+        Schools(configs, lengths_m, water, stage, seed, balls=balls), tuple(actors), bulk
+    )
 
 
 def _model(school: SchoolConfig) -> tuple[Mesh, Look, float]:
@@ -224,7 +253,8 @@ def _map(
                 f"school {school.name!r}: the camera's path, spawn point and goal span "
                 f"{range_m:.0f} m, more than the limit of {MAX_RANGE_M:.0f} m"
             )
-        room_m = 0.5 + length_m * (2 + school.size ** (1 / 3))
+        separation_m = school.radii.social_m(length_m)[1]
+        room_m = 0.5 + 2 * length_m + 0.6 * separation_m * school.size ** (1 / 3)
         side_m = room_m + max(ROAM_M, 1.7 * stage.half_width * viewing_m)
         margin = np.array([side_m, side_m, room_m + (ROAM_M if len(given) else 0)])
         boxes += [points.min(axis=0) - margin, points.max(axis=0) + margin]

@@ -1,5 +1,6 @@
 """The settings of one school."""
 
+import math
 import re
 from typing import Annotated
 
@@ -31,21 +32,28 @@ class Radii(Config, frozen=True):
     obstacle_m: Radius = 0.2  # From the fish's nose or tail.
     vehicle_m: Radius = 0.65  # From the lens.
 
+    def social_m(self, length_m: float) -> tuple[float, float]:
+        """The radii of perception and separation for fish of this length."""
+        return self.perception_m or 2.5 * length_m, self.separation_m or 1.7 * length_m
+
 
 class Limits(Config, frozen=True):
     min_speed_m_s: Speed = 0.12
     cruise_speed_m_s: Speed = 0.3
-    max_speed_m_s: Speed = 1.2
+    max_speed_m_s: Speed | None = None  # By default 1.2, or enough to keep up with the camera.
     acceleration_m_s2: Annotated[float, Meta(ge=0.01, le=100)] = 2.0
     turn_deg_s: Annotated[float, Meta(ge=1, le=1000)] = 120.0
 
     def __post_init__(self) -> None:
-        if self.min_speed_m_s > self.max_speed_m_s:
+        if self.min_speed_m_s > (self.max_speed_m_s or math.inf):
             raise ValueError("min_speed_m_s is above max_speed_m_s")
 
     @property
     def usual_m_s(self) -> float:
-        return min(max(self.cruise_speed_m_s, self.min_speed_m_s), self.max_speed_m_s)
+        return min(max(self.cruise_speed_m_s, self.min_speed_m_s), self.max_speed_m_s or math.inf)
+
+    def fastest_m_s(self, camera_m_s: float) -> float:
+        return self.max_speed_m_s or max(1.2, self.usual_m_s, min(1.3 * camera_m_s + 0.2, 10.0))
 
 
 class SchoolConfig(Config, frozen=True):

@@ -6,7 +6,7 @@ import numpy as np
 
 from evreef_boids.config import SchoolConfig
 from evreef_boids.planner import plan_route
-from evreef_boids.rules import ROUTE_POINTS
+from evreef_boids.rules import MAX_CLIMB, ROUTE_POINTS
 from evreef_boids.stage import Stage, figure_of_eight
 from evreef_boids.water import WaterMap
 from evreef_data.errors import InputError
@@ -15,6 +15,7 @@ LEG_S = 1.5
 ROAM_M = 2.0
 
 _CANDIDATES = 96
+_RUN_PER_RISE = 1.1 / math.tan(math.asin(MAX_CLIMB))
 _ALONG_LEG = np.arange(1, 9) / 8
 
 
@@ -32,14 +33,14 @@ class Leader:
         turns: int = 1,
     ) -> None:
         self.config, self.water, self.stage, self.rng = config, water, stage, rng
-        self.separation_m = config.radii.separation_m or 1.7 * length_m
-        self.perception_m = config.radii.perception_m or 2.5 * length_m
+        self.perception_m, self.separation_m = config.radii.social_m(length_m)
         self.spacing_m = 0.7 * self.separation_m
         self.school_m = 0.62 * self.spacing_m * config.size ** (1 / 3)  # Its radius as a ball.
         self.least_clearance_m = 0.6 * length_m + 0.75 * water.voxel_m
         self._path_clearance_m = self.least_clearance_m + 0.5 * config.radii.obstacle_m
         self._room_m = self._path_clearance_m + 0.7 * min(self.school_m, 1.0)
-        self._brisk_m_s = max(0.85 * config.limits.max_speed_m_s, config.limits.usual_m_s)
+        self.fastest_m_s = config.limits.fastest_m_s(stage.speed_m_s * config.meets_camera)
+        self._brisk_m_s = max(0.85 * self.fastest_m_s, config.limits.usual_m_s)
         self._viewing_m = stage.viewing_m(length_m, config.radii.vehicle_m)
         sweep_m = stage.half_width * self._viewing_m * (1.2 if turns > 1 else 0.8)
         self._sweep_m = (stage.sweep_m or sweep_m) if config.meets_camera else ROAM_M
@@ -82,6 +83,16 @@ class Leader:
                 return points, max(LEG_S, length_m / self._brisk_m_s)
         return _evenly(np.array([position, self._free(position, "is trapped")]))[0], LEG_S
 
+    def has_room_in_view(self) -> bool:
+        """Whether, for most of the camera's path, the school fits between the lens and the rock."""
+        t_s = np.linspace(0, self.stage.camera.duration_s, 25)
+        spots = np.array(
+            [self.stage.spot(self.water, t, self._viewing_m, self._room_m) for t in t_s]
+        )
+        away_m = np.linalg.norm((spots - self.stage.camera.matrices(t_s))[:, :3, 3], axis=1)
+        open_water = self.water.clearances(spots[:, :3, 3]) > self.least_clearance_m
+        return bool(np.mean(open_water & (away_m > 0.8 * self.config.radii.vehicle_m)) >= 0.5)
+
     def error(self, cause: str) -> InputError:
         return InputError(f"school {self.config.name!r}: {cause}")
 
@@ -103,6 +114,8 @@ class Leader:
         paces = (
             direct + self.rng.normal(size=(_CANDIDATES, 3)) * (0.5, 0.5, 0.25) * limits.usual_m_s
         )
+        level = np.hypot(paces[:, 0], paces[:, 1])  # Fish change depth in zigzags.
+        paces[:, :2] *= np.maximum(_RUN_PER_RISE * np.abs(paces[:, 2]) / level, 1)[:, None]
         speeds = np.linalg.norm(paces, axis=1)
         natural = np.clip(speeds, max(0.7 * limits.usual_m_s, limits.min_speed_m_s), fastest)
         paces *= (natural / speeds)[:, None]
@@ -134,7 +147,7 @@ class Leader:
     def _free(self, point: np.ndarray, otherwise: str) -> np.ndarray:
         free = self.water.nearest_free(point, self._path_clearance_m)
         if free is None:
-            raise self.error(otherwise)
+            raise self.error(f"{otherwise}, in a map with voxels of {self.water.voxel_m:.2g} m")
         return free
 
 

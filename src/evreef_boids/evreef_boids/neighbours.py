@@ -87,7 +87,7 @@ def _sum(
         close = max(one - squared * per_close, zero)
         push = close * close / (squared * per_close + float32(0.01))
         px, py, pz = px - push * dx, py - push * dy, pz - push * dz
-    company = max(total - 1.0, 0.0)  # The fish counted itself.
+    company = float(total) - 1.0  # The fish counted itself.
     share = 1 / company if company > 1e-3 else 0.0
     for axis, (offset, velocity, crowding) in enumerate(((x, vx, px), (y, vy, py), (z, vz, pz))):
         out[MEAN_OFFSET + axis] = offset * share

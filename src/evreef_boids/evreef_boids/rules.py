@@ -15,7 +15,7 @@ POSITION, VELOCITY, BANK, EFFORT, STATE_SIZE = 0, 3, 6, 7, 10
 RADIUS, BALL_SIZE = 6, 7
 
 ROUTE_POINTS = 96
-MAX_CLIMB = math.sin(math.radians(30))
+MAX_CLIMB = math.sin(math.radians(45))
 REACTION_S = 0.1
 FORESIGHT_S = 0.6
 

@@ -123,7 +123,7 @@ class Schools:
             "least_clearance_m": leader.least_clearance_m,
             "school_m": 2 * leader.school_m,
             "min_speed": limits.min_speed_m_s,
-            "max_speed": limits.max_speed_m_s,
+            "max_speed": leader.fastest_m_s,
             "acceleration": limits.acceleration_m_s2,
             "turn_rate": math.radians(limits.turn_deg_s),
             "first": first,
@@ -135,7 +135,7 @@ class Schools:
         route, duration_s = leader.first_route()
         self._follow(index, route, duration_s)
         x, y, _ = (route[1] - route[0]) * (len(route) - 1) / duration_s
-        speed = np.clip(math.hypot(x, y), limits.min_speed_m_s, limits.max_speed_m_s)
+        speed = np.clip(math.hypot(x, y), limits.min_speed_m_s, leader.fastest_m_s)
         headings = math.atan2(y, x) + leader.rng.normal(0, 0.08, config.size)
         self.velocities[rows, :2] = speed * np.column_stack([np.cos(headings), np.sin(headings)])
 
@@ -146,7 +146,7 @@ def _places(leader: Leader, balls: np.ndarray, taken: np.ndarray) -> np.ndarray:
 
     size, water = leader.config.size, leader.water
     for growth in (1.0, 1.6, 2.5, 4.0):
-        reach = math.ceil(growth * size ** (1 / 3)) + 1
+        reach = min(math.ceil(growth * size ** (1 / 3)) + 1, 60)
         lattice = np.indices([2 * reach + 1] * 3).reshape(3, -1).T - reach
         offsets = (lattice + leader.rng.uniform(-0.25, 0.25, lattice.shape)) * leader.spacing_m
         order = np.argsort(np.linalg.norm(offsets * (1, 1, 1.5), axis=1), kind="stable")

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -23,6 +24,15 @@ class Stage:
     camera: Trajectory
     half_width: float = 0.7  # Of the view at 1 m: the tangent of half the field of view.
     sweep_m: float | None = None  # To either side of the view; by default just out of sight.
+
+    @cached_property
+    def speed_m_s(self) -> float:
+        """Which the camera exceeds for a tenth of the time."""
+        t_s = np.linspace(
+            0, max(self.camera.duration_s, 1e-3), 2 + int(min(self.camera.duration_s, 1e4))
+        )
+        moves = np.diff(self.camera.matrices(t_s)[:, :3, 3], axis=0)
+        return float(np.percentile(np.linalg.norm(moves, axis=1), 90) / t_s[1])
 
     def viewing_m(self, length_m: float, vehicle_m: float) -> float:
         """The best distance for fish of this length, which keep `vehicle_m` from the lens."""
