@@ -299,10 +299,11 @@ def _compare_flow(
         result.measures["flow_warp_loss"] = float(np.nanmean(sharpness))
     if 1 - misfit.mean() < MIN_CORRELATION:
         message = f"flow does not match {witness}, however it is flipped, scaled or shifted"
-        if gray and np.median([pair.values.std() for pair in pairs]) > MIN_TEXTURE:
+        textured = np.median([pair.values.std() for pair in pairs]) > MIN_TEXTURE
+        if gray and textured and 1 - misfit.mean() < MIN_CORRELATION / 2:
             result.problems.append(Problem("mismatch", message))
         else:
-            result.notes.append(f"{message}; they may show too little")
+            result.notes.append(f"{message}; they may show too little of the scene")
         return None
 
     def matters(gain: float = MIN_GAIN, **as_stored: Any) -> bool:
