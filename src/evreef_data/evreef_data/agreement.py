@@ -300,7 +300,7 @@ def _compare_flow(
     if 1 - misfit.mean() < MIN_CORRELATION:
         message = f"flow does not match {witness}, however it is flipped, scaled or shifted"
         textured = np.median([pair.values.std() for pair in pairs]) > MIN_TEXTURE
-        if gray and textured and 1 - misfit.mean() < MIN_CORRELATION / 2:
+        if gray and textured and 1 - stored.mean() < MIN_CORRELATION / 2:
             result.problems.append(Problem("mismatch", message))
         else:
             result.notes.append(f"{message}; they may show too little of the scene")
