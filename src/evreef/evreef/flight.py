@@ -48,6 +48,7 @@ class Flight:
 
     vehicle_parts: tuple[Part, ...] = ()  # In the body's frame.
     vehicle_lights: tuple[Light, ...] = ()
+    current_m_s: tuple[float, float, float] | None = None  # That the vehicle flies in.
 
     def __init__(
         self,
@@ -166,7 +167,9 @@ def plan_flight(
     if scene.vehicle:
         state = VehicleState(vehicle.state.pose, state.twist)
     vehicle.reset(state, pilot.setpoints(0.0, state))
-    return PilotedFlight(vehicle, pilot, survey.body_from_camera, duration_s)
+    flight = PilotedFlight(vehicle, pilot, survey.body_from_camera, duration_s)
+    flight.current_m_s = current
+    return flight
 
 
 def replay_flight(path: Path | str, duration_s: float | None = None) -> Flight:
@@ -223,12 +226,18 @@ def _place(
     return survey, start.row
 
 
+def uniform_current(ocean: Ocean | None) -> tuple[float, float, float]:
+    currents = [c.velocity for c in (ocean.currents if ocean else ()) if not c.radius_m]
+    x, y, z = np.reshape(currents, (-1, 3)).sum(axis=0).tolist()
+    return x, y, z
+
+
 def _water(scene: Scene, config: FlightConfig) -> tuple[Ocean | None, tuple[float, float, float]]:
     """The ocean to fly in, and the sum of its uniform currents."""
     if scene.ocean is None:
         return None, (0.0, 0.0, 0.0)
     currents = scene.ocean.currents
-    x, y, z = sum((np.array(c.velocity) for c in currents if not c.radius_m), np.zeros(3)).tolist()
+    x, y, z = uniform_current(scene.ocean)
     # Just outside its outlet, a jet runs at twice its stated speed.
     strongest = max(
         [math.hypot(x, y, z), *(2 * math.hypot(*c.velocity) for c in currents if c.radius_m)]

@@ -8,13 +8,14 @@ import msgspec
 from msgspec import Meta
 
 from evreef.builtin import BUILTIN_SCENES, ReefConfig
+from evreef.fish import FishConfig
 from evreef.flight import FlightConfig, Mount
-from evreef_data.config import Config, Seed, read_yaml, to_config
+from evreef_data.config import Config, NonNegative, Seed, read_yaml, to_config
 from evreef_data.errors import InputError
+from evreef_sim.conditions import JERLOV, CausticsConfig, LampConfig, SnowConfig, WaterConfig
 from evreef_sim.imu import ImuConfig
 from evreef_sim.quality import QualityName
-from evreef_sim.render.water import JERLOV
-from evreef_sim.sensor.config import PixelConfig
+from evreef_sim.sensor.config import PixelConfig, SensorName
 
 DEFAULT_DURATION_S = 45.0
 MIN_SIDE_PX, MAX_SIDE_PX, MAX_PIXELS = 4, 4096, 2560 * 1440
@@ -23,6 +24,9 @@ MIN_SIDE_PX, MAX_SIDE_PX, MAX_PIXELS = 4, 4096, 2560 * 1440
 class SunConfig(Config, frozen=True):
     azimuth_deg: float | None = None
     elevation_deg: Annotated[float, Meta(ge=-90, le=90)] | None = None
+    strength: NonNegative | None = (
+        None  # Of sun and sky; by default 1, or 0 if lamps are asked for.
+    )
 
 
 class Settings(Config, frozen=True, kw_only=True):
@@ -31,8 +35,13 @@ class Settings(Config, frozen=True, kw_only=True):
     packages: dict[str, str] = {}  # noqa: RUF012
     params: dict[str, str] = {}  # noqa: RUF012
     reef: ReefConfig = ReefConfig()
-    water: str | None = None
+    water: str | WaterConfig | None = None
     sun: SunConfig = SunConfig()
+    # Each of these is true, false or its own settings. Snow and lamps follow the scene if unset.
+    fish: bool | FishConfig = False
+    caustics: bool | CausticsConfig = False
+    snow: bool | SnowConfig | None = None
+    lamps: bool | tuple[LampConfig, ...] | None = None
 
     seed: Seed = 0
     duration_s: Annotated[float, Meta(ge=0.001)] | None = None
@@ -42,10 +51,12 @@ class Settings(Config, frozen=True, kw_only=True):
 
     sensor_size: tuple[int, int] | None = None
     fov_deg: Annotated[float, Meta(ge=1, le=150)] | None = None
+    distortion: tuple[float, float, float, float, float] = (0.0, 0.0, 0.0, 0.0, 0.0)
+    sensor: SensorName = "ideal"
     pixel: dict[str, Any] = {}  # noqa: RUF012  # Any fields of `PixelConfig`.
     frame_hz: Annotated[float, Meta(ge=1, le=1000)] = 20.0
     imu: ImuConfig = ImuConfig()
-    outputs: tuple[Literal["colour", "depth", "instances"], ...] = ()
+    outputs: tuple[Literal["colour", "depth", "instances", "noise"], ...] = ()
 
     quality: QualityName = "default"
     event_hz: Annotated[float, Meta(ge=1, le=100_000)] | None = None
@@ -56,7 +67,10 @@ def read_settings(path: Path | None = None, **options: Any) -> Settings:
     """From a YAML file, if given, and from options, which override it unless they are None."""
     values: dict[str, Any] = {}
     if path is not None:
-        values = msgspec.to_builtins(checked_settings(read_yaml(path), path))
+        given = checked_settings(read_yaml(path), path)
+        if isinstance(given.fish, FishConfig):
+            given = msgspec.structs.replace(given, fish=given.fish.relative_to(path.parent))
+        values = msgspec.to_builtins(given)
         for key in ("scene", "data_dir", "trajectory"):
             if values[key] is not None and values[key] not in BUILTIN_SCENES:
                 values[key] = str(path.parent / values[key])
@@ -64,11 +78,13 @@ def read_settings(path: Path | None = None, **options: Any) -> Settings:
             name: str(path.parent / to) for name, to in values["packages"].items()
         }
     for key, value in options.items():
-        if isinstance(value, Mapping):
-            values[key] = {**values.get(key, {}), **value}
+        if value is True and values.get(key):
+            continue  # A bare --fish keeps the file's schools.
+        if isinstance(value, Mapping) and isinstance(values.get(key), dict):
+            values[key] = {**values[key], **value}
         elif value is not None:
             values[key] = str(value) if isinstance(value, Path) else value
-    return checked_settings(values, "options")
+    return checked_settings(msgspec.to_builtins(values), "options")
 
 
 def checked_settings(values: Any, source: object) -> Settings:
@@ -79,7 +95,7 @@ def checked_settings(values: Any, source: object) -> Settings:
     to_config(settings.pixel, PixelConfig, f"{source}: pixel")
     if settings.sensor_size:
         require_renderable(*settings.sensor_size, source)
-    if settings.water is None:
+    if not isinstance(settings.water, str):
         return settings
     names = {name.lower(): name for name in ("none", *JERLOV)}
     if settings.water.lower() not in names:

@@ -96,7 +96,9 @@ class Recording:
         if not self.times_us:
             self._add_frame(recorded.start)
         self._writer.add_flow(recorded.start.t_us, recorded.flow, recorded.valid)
-        self._writer.add_events(recorded.events)
+        self._writer.add_events(
+            recorded.events, recorded.noise if "noise" in self._outputs else None
+        )
         self._add_frame(recorded.end)
 
     def finish(self, take: Take) -> None:
@@ -116,9 +118,7 @@ class Recording:
         imu = Imu(settings.imu, np.random.default_rng([settings.seed, *b"imu"]), take.flight.step_s)
         for samples in (imu.feed(path), imu.finish()):
             writer.add_imu(*(column[samples.t_us <= end_us] for column in samples))
-        writer.props.update(
-            seed=settings.seed, settings=settings, gray_gain=take.simulator.gains[0]
-        )
+        writer.props.update(seed=settings.seed, settings=settings, gray_gain=take.simulator.gain)
         if end_us < round(take.duration_s * US_PER_S):
             writer.props["interrupted_at_us"] = end_us
         if "instances" in self._outputs:
@@ -130,7 +130,7 @@ class Recording:
     def _add_frame(self, frame: Frame) -> None:
         self.times_us.append(frame.t_us)
         self._writer.add_gray(frame.t_us, frame.gray)
-        for name in dict.fromkeys(self._outputs):
+        for name in sorted(set(self._outputs) - {"noise"}):
             getattr(self._writer, f"add_{name}")(frame.t_us, getattr(frame, name))
 
 

@@ -10,7 +10,8 @@ import msgspec
 import numpy as np
 
 from evreef.builtin import BUILTIN_SCENES, builtin_scene
-from evreef.flight import Flight, plan_flight, replay_flight
+from evreef.fish import FishConfig, stock
+from evreef.flight import Flight, plan_flight, replay_flight, uniform_current
 from evreef.settings import DEFAULT_DURATION_S, Settings, checked_settings, require_renderable
 from evreef_data.camera import Camera
 from evreef_data.config import to_config
@@ -20,9 +21,16 @@ from evreef_data.poses import Trajectory
 from evreef_scene.load import load_scene
 from evreef_scene.model import EventCamera, Scene
 from evreef_sim.cast import Hull, Stretch
+from evreef_sim.conditions import (
+    DEFAULT_LAMPS,
+    JERLOV,
+    CausticsConfig,
+    Conditions,
+    SnowConfig,
+    jerlov_water,
+)
 from evreef_sim.devices import open_device
-from evreef_sim.render.water import JERLOV, jerlov_coefficients
-from evreef_sim.sensor.config import PixelConfig
+from evreef_sim.sensor.config import SENSORS, PixelConfig
 from evreef_sim.simulator import Recorded, Simulator
 from evreef_sim.studio import Studio
 
@@ -39,14 +47,44 @@ def scene_of(settings: Settings) -> Scene:
             packages=settings.packages,
             params=settings.params,
         )
-    angles = {key: to for key, to in msgspec.structs.asdict(settings.sun).items() if to is not None}
+    given = {key: getattr(settings.sun, key) for key in ("azimuth_deg", "elevation_deg")}
+    angles = {key: angle for key, angle in given.items() if angle is not None}
     return replace(scene, sun=replace(scene.sun, **angles))
 
 
-def water_of(settings: Settings, scene: Scene) -> np.ndarray | None:
-    if settings.water is None:
-        return jerlov_coefficients(scene.ocean.jerlov) if scene.ocean else None
-    return None if settings.water == "none" else np.array(JERLOV[settings.water])
+def conditions_of(settings: Settings, scene: Scene, flight: Flight) -> Conditions:
+    ocean, water = scene.ocean, settings.water
+    if water is None:
+        water = ocean and jerlov_water(ocean.jerlov)
+    elif isinstance(water, str):
+        water = JERLOV.get(water)
+    snow = bool(ocean and ocean.particles and water) if settings.snow is None else settings.snow
+
+    vehicle = scene.vehicle.lights if scene.vehicle else ()
+    scene_lights = tuple(light for light in scene.lights if light not in vehicle)
+    camera_from_body = np.linalg.inv(flight.body_from_camera)
+    camera_lights = tuple(
+        replace(light, body_from_light=camera_from_body @ light.body_from_light)
+        for light in flight.vehicle_lights
+    )
+    if isinstance(settings.lamps, tuple):
+        camera_lights = tuple(lamp.light() for lamp in settings.lamps)
+    elif settings.lamps and not camera_lights:
+        camera_lights = tuple(lamp.light() for lamp in DEFAULT_LAMPS)
+    elif settings.lamps is False:
+        scene_lights = camera_lights = ()
+    daylight = float(not settings.lamps) if settings.sun.strength is None else settings.sun.strength
+    return Conditions(
+        water=water,
+        sun=daylight,
+        sky=daylight,
+        caustics=CausticsConfig() if settings.caustics is True else settings.caustics or None,
+        snow=SnowConfig() if snow is True else snow or None,
+        scene_lights=scene_lights,
+        camera_lights=camera_lights,
+        current_m_s=flight.current_m_s or uniform_current(scene.ocean),
+        seed=settings.seed,
+    )
 
 
 def sensor_of(settings: Settings, scene: Scene) -> tuple[Camera, PixelConfig, EventCamera]:
@@ -54,8 +92,11 @@ def sensor_of(settings: Settings, scene: Scene) -> tuple[Camera, PixelConfig, Ev
     width, height = settings.sensor_size or (given.width, given.height)
     require_renderable(width, height, scene.source)
     fields = [name for name in PixelConfig.__struct_fields__ if hasattr(given, name)]
-    values = {name: getattr(given, name) for name in fields} | settings.pixel
+    values = (
+        {name: getattr(given, name) for name in fields} | SENSORS[settings.sensor] | settings.pixel
+    )
     camera = Camera.from_fov(width, height, settings.fov_deg or given.fov_deg)
+    camera = replace(camera, distortion=settings.distortion)
     return camera, to_config(values, PixelConfig, scene.source), given
 
 
@@ -103,12 +144,20 @@ class Take:
                 raise InputError(f"{settings.trajectory}: too short to hold two frames")
         if self.scene.not_simulated:
             logging.warning("%s", self.scene.not_simulated)
-        parts = self.flight.vehicle_parts
+        fish = FishConfig() if settings.fish is True else settings.fish
+        self._shoal = (
+            fish and stock(self.scene, fish, self.flight, self.camera, settings.seed) or None
+        )
+        parts, conditions = (
+            self.flight.vehicle_parts,
+            conditions_of(settings, self.scene, self.flight),
+        )
         self.studio = Studio(
             self.scene,
             self.camera,
+            conditions,
             focus=self.flight.bounds,
-            water=water_of(settings, self.scene),
+            fish=self._shoal.actors if self._shoal else (),
             hull=Hull(parts=parts, body_from_camera=self.flight.body_from_camera)
             if parts
             else None,
@@ -131,6 +180,10 @@ class Take:
             sensor_size=(self.camera.width, self.camera.height),
             fov_deg=settings.fov_deg or given.fov_deg,
             pixel=msgspec.to_builtins(pixels),
+            fish=fish,
+            water=conditions.water or "none",
+            caustics=conditions.caustics or False,
+            snow=conditions.snow or False,
         )
         """With what the scene and the defaults decided filled in."""
         self._flown: list[np.ndarray] = []
@@ -152,6 +205,7 @@ class Take:
             path = self.flight.advance(ends_us[-1] / US_PER_S)
             rows = np.column_stack([path.t_s, path.positions, path.quaternions])
             self._flown.append(rows[bool(self._flown) :])  # Pieces share their ends.
+            fish = self._shoal.advance(path) if self._shoal else None
             for start_us, end_us in itertools.pairwise([flown_us, *ends_us]):
-                yield Stretch(start_us, end_us, path, is_last=end_us == last_us)
+                yield Stretch(start_us, end_us, path, fish, is_last=end_us == last_us)
             flown_us = ends_us[-1]

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from evreef_scene.model import Body, Motion, Part
+from evreef_sim.conditions import Conditions
+from evreef_sim.render.lamps import lamp_rows
 from evreef_sim.render.world import Actor
 
 GOLDEN_RATIO = (1 + 5**0.5) / 2
@@ -74,3 +76,40 @@ class Cast:
     def phases(self, t_s: np.ndarray) -> np.ndarray:
         """(n, actors) of the tails, in turns. They follow from the time and the fish's id alone."""
         return (np.outer(t_s, self.beats_hz) + self._first_phases) % 1.0
+
+
+class LampRig:
+    """The lamps, on whatever carries them."""
+
+    def __init__(
+        self,
+        conditions: Conditions,
+        still: Sequence[Body],
+        animated: Sequence[Body],
+        origin: np.ndarray,
+    ) -> None:
+        lights = (*conditions.scene_lights, *conditions.camera_lights)
+        self._rows = lamp_rows(lights)
+        self._mounts = np.array([light.body_from_light for light in lights]).reshape(-1, 4, 4)
+        # Carriers are the world, the camera, and then the animated bodies.
+        self._carriers = np.ones(len(lights), int)
+        resting = {body.name: body.world_from_body for body in still}
+        moving = {body.name: 2 + index for index, body in enumerate(animated)}
+        for index, light in enumerate(conditions.scene_lights):
+            self._carriers[index] = moving.get(light.body or "", 0)
+            if not self._carriers[index]:
+                self._mounts[index] = resting.get(light.body or "", np.eye(4)) @ self._mounts[index]
+                self._mounts[index, :3, 3] -= origin
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def rows(self, cameras: np.ndarray, bodies: np.ndarray) -> np.ndarray:
+        """(n, lamps, 16), from what `Cast.poses` gives."""
+        rows = self._rows[None].repeat(len(cameras), axis=0)
+        if len(self):
+            world = np.broadcast_to(np.eye(4), cameras.shape)
+            carriers = np.concatenate([world[:, None], cameras[:, None], bodies], axis=1)
+            poses = carriers[:, self._carriers] @ self._mounts
+            rows[..., :3], rows[..., 3:6] = poses[..., :3, 3], poses[..., :3, 2]
+        return rows

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 from numba import njit
 
+from evreef_data.events import US_PER_S
 from evreef_sim.cast import Stretch
 from evreef_sim.quality import Quality
 from evreef_sim.studio import Studio, rigid_inverse
 
 LEGS = 8  # Motion is measured over this many equal parts, to catch a camera that shakes.
 MAX_TRAVEL_WIDTHS = 0.5  # Steps stop following an image that moves further in one stretch.
+MAX_STEPS, MAX_OVERLAY_STEPS = 63, 15  # From one key to the next; these bound memory.
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,7 @@ def pace_of(
     actor_travel = None
     if bodies.size:
         # Little of a fish moves as fast as the tip of its tail.
-        tail_m = math.tau * studio.bends[:, 0] * studio.cast.beats_hz * duration_us / 1e6
+        tail_m = math.tau * studio.bends[:, 0] * studio.cast.beats_hz * duration_us / US_PER_S
         tail_m *= 0.25 if quality.warps else 1.0
         size = camera.width, camera.height
         speeds, areas = _actor_travel(inverses[:, None] @ bodies, studio.radii, tail_m, lens, size)
@@ -105,13 +107,31 @@ def pace_of(
             share = 0.75 if quality.warps else 1.0
             actor_travel = min(speeds[order[np.searchsorted(covered, share * covered[-1])]], limit)
 
-    def parts(length_px: float, part_px: float) -> int:
-        return min(max(math.ceil(length_px / part_px), 1), duration_us)
+    def parts(length: float, part: float) -> int:
+        return min(max(math.ceil(length / part - 1e-6), 1), duration_us)
 
+    snow_travel = light_keys = 0.0
+    if snow := studio.conditions.snow:
+        drift_m = np.multiply(studio.conditions.current_m_s, duration_us / US_PER_S / LEGS)
+        passing_m = (
+            LEGS * np.linalg.norm(np.diff(cameras[:, :3, 3], axis=0) - drift_m, axis=1).max()
+        )
+        passing_m += max(snow.speed_m_s) * duration_us / US_PER_S
+        snow_travel = min(camera.fx * passing_m / quality.snow_range_m, limit)
+    if studio.sea:
+        light_keys = studio.sea.key_hz * quality.light_rate * duration_us / US_PER_S
+    fastest = max(travel, snow_travel)
     if not quality.warps:
-        return Pace(parts(max(travel, actor_travel or 0), quality.step_px), 1, 0)
-    keys = max(parts(travel, quality.key_px), parts(parallax, quality.parallax_px))
-    steps = parts(travel / keys, quality.step_px)
+        keys = max(parts(max(fastest, actor_travel or 0), quality.step_px), parts(light_keys, 1))
+        return Pace(keys, 1, 0)
+    keys = max(
+        parts(travel, quality.key_px),
+        parts(parallax, quality.parallax_px),
+        parts(light_keys, 1),
+        parts(fastest / quality.step_px, MAX_STEPS),
+        parts((actor_travel or 0) / quality.overlay_px, MAX_OVERLAY_STEPS),
+    )
+    steps = parts(fastest / keys, quality.step_px)
     if actor_travel is None:
         return Pace(keys, steps, 0)
     overlay_steps = parts(actor_travel / keys, quality.overlay_px)

@@ -18,6 +18,8 @@ class Quality:
     quantile: float
     probe_stride_px: int
     step_px: float  # Between two samples of a pixel's brightness.
+    snow_range_m: float  # Steps follow the snow that is this far away.
+    light_rate: float  # Keys, as a multiple of those that caustics ask for.
     warps: bool = True  # If not, every step is rendered in full and what follows is unused.
     key_px: float = 0.0  # Between key frames.
     parallax_px: float = 0.0  # Of near against far, between key frames.
@@ -36,6 +38,8 @@ QUALITIES: dict[str, Quality] = {
         quantile=0.8,
         probe_stride_px=8,
         step_px=1.5,
+        snow_range_m=1.5,
+        light_rate=0.4,
         key_px=40,
         parallax_px=20,
         overlay_px=3,
@@ -45,12 +49,20 @@ QUALITIES: dict[str, Quality] = {
         quantile=0.95,
         probe_stride_px=6,
         step_px=0.5,
+        snow_range_m=1.0,
+        light_rate=1.0,
         key_px=16,
         parallax_px=8,
         overlay_px=1.0,
         sharpening=(-0.005, 0.025),
     ),
     "reference": Quality(
-        shading=_shading(-1.0, 16, 1), quantile=1.0, probe_stride_px=1, step_px=0.1, warps=False
+        shading=_shading(-1.0, 16, 1),
+        quantile=1.0,
+        probe_stride_px=1,
+        step_px=0.1,
+        snow_range_m=0.3,
+        light_rate=12.0,
+        warps=False,
     ),
 }

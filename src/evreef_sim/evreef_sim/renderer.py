@@ -7,168 +7,169 @@ import numpy as np
 from evreef_sim.compute.device import Loan
 from evreef_sim.compute.ops import Array
 from evreef_sim.quality import Quality
-from evreef_sim.render.canvas import affine, padded, reals
-from evreef_sim.render.labels import SURFACE_PLANES, follow_surface, note_surface
-from evreef_sim.render.layers import develop, make_key, make_overlay
-from evreef_sim.render.shading import SPLIT, WHOLE, Cells, Moment, classify, shade
+from evreef_sim.render import glow
+from evreef_sim.render.canvas import affine, reals
+from evreef_sim.render.film import Film, collect, develop
+from evreef_sim.render.labels import SURFACE_PLANES, Elsewhen, follow_surface, note_surface
+from evreef_sim.render.lamps import LAMP_SIZE, Lamps
+from evreef_sim.render.layers import make_key, make_overlay
+from evreef_sim.render.shading import SPLIT, WHOLE, Cells, classify, sample_glow, shade
+from evreef_sim.render.surfaces import Moment
 from evreef_sim.render.visibility import EVERYWHERE, Visibility
+from evreef_sim.snowfall import Snowfall
 from evreef_sim.studio import Instant, Studio
 
 # The planes that a frame brings back from the device. Flow and mask belong to the frame before.
 DEPTH, INSTANCES, FLOW, VALID, GRAY, COLOUR = 0, 1, slice(2, 4), 4, 5, slice(6, 9)
-LINEAR = (0.0, 0.0, 0.0, 0.0)  # As gains: no exposure and no gamma.
 
 
 @dataclass(frozen=True, eq=False)
 class Key:
     instant: Instant
     image: Loan
+    glow: Loan
 
 
 class Renderer:
     def __init__(self, studio: Studio, *, colour: bool) -> None:
         self._studio, self._device = studio, studio.device
-        self._visibility = Visibility(studio.device, studio.geometry, studio.canvas)
+        self._visibility = Visibility(studio.device, studio.geometry, studio.canvas, studio.offsets)
         size, zeros = self._visibility.cell_count, studio.device.zeros
-        channels = 4 if colour else 1
-        self._cells = Cells(
-            zeros(channels * size),
-            zeros(size),
-            zeros(size + 1, np.int32),
-            zeros(size + 1, np.int32),
-        )
-        self._poses = zeros(16 * (1 + len(studio.cast.actors)))
-        self._pixel_count = len(studio.pixels.x)
-        self._planes = zeros((GRAY + channels) * self._pixel_count)
+        self._channels, self._pixel_count = 4 if colour else 1, len(studio.pixels.x)
+        lists = zeros(size + 1, np.int32), zeros(size + 1, np.int32)
+        self._cells = Cells(zeros(self._channels * size), zeros(size), *lists)
+        self._poses, self._other_poses = (zeros(16 * (1 + len(studio.cast.actors))) for _ in "ab")
+        self._waves = zeros(studio.sea.waves(0).size if studio.sea else 1)
+        self._lamps = Lamps(zeros(LAMP_SIZE * len(studio.lamps) or 1), 0, len(studio.lamps))
+        self._half_blurred = zeros(4 * studio.stage.grid.count)
+        self._linear = zeros(self._channels * self._pixel_count)
+        self._planes = zeros((GRAY + self._channels) * self._pixel_count)
+        self.snowfall = Snowfall(studio) if studio.specks is not None else None
 
     def key(self, instant: Instant, quality: Quality, *, with_centres: bool = False) -> Key:
         """Of the still bodies alone, unless the quality renders every step in full."""
         studio = self._studio
-        self._begin(instant, with_centres)
-        triangles = studio.still if quality.warps else range(studio.moving.stop)
-        self._draw(instant, triangles, quality, everywhere=True, with_centres=with_centres)
+        moment = self._begin(instant, with_centres)
+        self._draw(
+            instant, studio.still if quality.warps else range(studio.moving.stop), with_centres
+        )
+        around = self._glow(moment, quality)
+        self._shade(moment, quality, around, EVERYWHERE, with_background=True)
         columns, rows = studio.canvas.columns, studio.canvas.rows
-        image = studio.pool.lend(2 * columns * rows)
-        sharpening = reals(*quality.sharpening)
-        self._device.each(
-            make_key, columns * (rows - 5), columns, self._cells, sharpening, image.array
-        )
-        return Key(instant, image)
+        image, sharpening = studio.pool.lend(2 * columns * rows), reals(*quality.sharpening)
+        count = columns * (rows - 5)
+        self._device.each(make_key, count, columns, self._cells, sharpening, image.array)
+        return Key(instant, image, around)
 
-    def overlay(self, instant: Instant, quality: Quality, overlays: Array, slot: int) -> None:
-        """The moving bodies alone."""
+    def overlay(self, instant: Instant, quality: Quality, key: Key, out: Array, slot: int) -> None:
+        """The moving bodies alone, in the glow of a key near in time."""
         studio, visibility = self._studio, self._visibility
-        self._begin(instant, False)
-        self._draw(instant, studio.moving, quality, with_background=False)
-        self._device.each(
-            make_overlay,
-            self._pixel_count,
-            studio.pixels,
-            studio.canvas.columns,
-            visibility.samples,
-            visibility.stamp,
-            self._cells,
-            overlays,
-            slot,
-        )
+        moment = self._begin(instant, False)
+        self._draw(instant, studio.moving, False)
+        self._shade(moment, quality, key.glow, visibility.stamp, with_background=False)
+        arguments = studio.pixels, studio.canvas, visibility.samples, visibility.stamp, self._cells
+        self._device.each(make_overlay, self._pixel_count, *arguments, out, slot)
 
-    def frame(self, instant: Instant, quality: Quality, gains: tuple) -> tuple[Key, Loan]:
-        """Render a key, the images and the labels, which `planes` then fetches.
+    def frame(self, instant: Instant, quality: Quality) -> tuple[Key, Loan]:
+        """Render a key, linear images, depth and instances.
 
-        Returns the key, and the surface points that `follow` takes at the next frame.
+        Also returns the surface points that `develop` takes, and `follow` at the next frame.
         """
         studio, visibility, count = self._studio, self._visibility, self._pixel_count
         key = self.key(instant, quality, with_centres=True)
         if quality.warps and studio.moving:
-            self._draw(instant, studio.moving, quality, with_centres=True)
-        surface = studio.pool.lend(SURFACE_PLANES * count)
-        self._device.each(
-            note_surface,
-            count,
-            studio.pixels,
-            studio.canvas,
-            visibility.centres,
-            visibility.records,
-            studio.label_of_run,
-            surface.array,
-            self._planes,
-        )
-        columns = studio.canvas.columns
-        self._device.each(
-            develop, count, studio.pixels, columns, self._cells, reals(*gains), self._planes, GRAY
-        )
+            self._draw(instant, studio.moving, True)
+            moment = self._moment(instant)
+            self._shade(moment, quality, key.glow, visibility.stamp, with_background=True)
+        surface, sensor = studio.pool.lend(SURFACE_PLANES * count), (studio.pixels, studio.canvas)
+        seen = visibility.centres, visibility.records, studio.label_of_run
+        self._device.each(note_surface, count, *sensor, *seen, surface.array, self._planes)
+        self._device.each(collect, count, *sensor, self._cells.radiance, self._linear)
         return key, surface
 
-    def follow(self, surface: Loan, then: Instant, now: Instant) -> None:
-        """Straight after `frame(now)`: the flow and mask of the frame at `then`."""
+    def develop(self, surface: Loan, instant: Instant, film: Film, other: Instant) -> None:
+        """After `frame`: add snow and expose. Blur follows the motion towards `other`."""
         studio = self._studio
-        self._device.each(
-            follow_surface,
-            self._pixel_count,
-            studio.pixels,
-            studio.canvas,
-            studio.frontier,
-            surface.array,
-            affine(now.camera_from_world @ then.world_from_camera),
-            affine(now.camera_from_world),
-            studio.geometry,
-            studio.moving.start,
-            self._poses,
-            self._visibility.samples.nearness,
-            self._planes,
-        )
+        if self.snowfall:
+            images = self._linear, surface.array, self._channels
+            self.snowfall.on_frame(instant, *images, film.gains[0], self._planes)
+        if film.blur_share and studio.moving:
+            self._device.upload(other.poses, self._other_poses)
+        elsewhen = self._elsewhen(instant, other, self._other_poses)
+        arguments = studio.pixels, studio.lens, film, surface.array, elsewhen, self._linear
+        self._device.each(develop, self._pixel_count, *arguments, self._planes, GRAY)
+
+    def follow(self, surface: Loan, then: Instant, now: Instant) -> None:
+        """After `frame(now)`: the flow and mask of the frame at `then`."""
+        studio, nearness = self._studio, self._visibility.samples.nearness
+        sensor = studio.pixels, studio.canvas, studio.lens
+        arguments = surface.array, self._elsewhen(then, now, self._poses), nearness, self._planes
+        self._device.each(follow_surface, self._pixel_count, *sensor, *arguments)
 
     def planes(self) -> np.ndarray:
         """(planes, H, W), valid until the next frame."""
+        return self._images(self._planes)
+
+    def radiance(self) -> np.ndarray:
+        """(channels, H, W) linear luminance and, with colour, red, green and blue. Likewise."""
+        return self._images(self._linear)
+
+    def _images(self, planes: Array) -> np.ndarray:
         camera = self._studio.camera
-        planes = self._device.download(self._planes).reshape(-1, self._pixel_count)
-        return planes[:, : camera.width * camera.height].reshape(-1, camera.height, camera.width)
+        values = self._device.download(planes).reshape(-1, self._pixel_count)
+        return values[:, : camera.width * camera.height].reshape(-1, camera.height, camera.width)
 
-    def _begin(self, instant: Instant, with_centres: bool) -> None:
-        if self._studio.moving:
-            self._device.upload(instant.poses, self._poses)
-        self._visibility.wipe(with_centres=with_centres)
-
-    def _draw(
-        self,
-        instant: Instant,
-        triangles: range,
-        quality: Quality,
-        *,
-        everywhere: bool = False,
-        with_background: bool = True,
-        with_centres: bool = False,
-    ) -> None:
-        """Draw triangles over what is there, and shade what they touch or else `everywhere`."""
-        studio, visibility, cells = self._studio, self._visibility, self._cells
-        camera_from_world = affine(instant.camera_from_world)
-        visibility.draw(triangles, self._poses, camera_from_world, with_centres=with_centres)
-        count = padded(visibility.cell_count)
-        self._device.each(
-            classify,
-            count,
-            visibility.samples,
-            EVERYWHERE if everywhere else visibility.stamp,
-            studio.canvas.columns,
-            quality.shading.split_above,
-            with_background,
-            cells,
-            visibility.counters,
+    def _elsewhen(self, seen: Instant, other: Instant, poses: Array) -> Elsewhen:
+        studio = self._studio
+        return Elsewhen(
+            affine(other.camera_from_world @ seen.world_from_camera),
+            affine(other.camera_from_world),
+            poses,
+            studio.geometry,
+            studio.moving.start,
+            studio.canvas.near_m,
         )
-        moment = Moment(affine(instant.world_from_camera), instant.hull_from_world, self._poses)
+
+    def _begin(self, instant: Instant, with_centres: bool) -> Moment:
+        studio = self._studio
+        if studio.moving:
+            self._device.upload(instant.poses, self._poses)
+        if studio.sea:
+            self._device.upload(studio.sea.waves(instant.t_s), self._waves)
+        if self._lamps.count:
+            self._device.upload(instant.lamps, self._lamps.rows)
+        self._visibility.wipe(with_centres=with_centres)
+        return self._moment(instant)
+
+    def _moment(self, instant: Instant) -> Moment:
+        pose = affine(instant.world_from_camera)
+        return Moment(pose, instant.hull_from_world, self._poses, self._waves, self._lamps)
+
+    def _draw(self, instant: Instant, triangles: range, with_centres: bool) -> None:
+        view = affine(instant.camera_from_world)
+        self._visibility.draw(triangles, self._poses, view, with_centres=with_centres)
+
+    def _view(self, moment: Moment, quality: Quality) -> tuple:
+        return self._studio.stage, moment, self._studio.canvas, quality.shading.texture_filter
+
+    def _glow(self, moment: Moment, quality: Quality) -> Loan:
+        grid, visibility, each = self._studio.stage.grid, self._visibility, self._device.each
+        around, seen = self._studio.pool.lend(4 * grid.count), visibility.samples.triangles
+        view = self._view(moment, quality)
+        each(sample_glow, grid.count, *view, seen, visibility.records, around.array)
+        each(glow.blur, grid.count, grid, 0.0, around.array, self._half_blurred)
+        each(glow.blur, grid.count, grid, 0.45, self._half_blurred, around.array)
+        return around
+
+    def _shade(
+        self, moment: Moment, quality: Quality, around: Loan, stamp: int, *, with_background: bool
+    ) -> None:
+        """The cells that the drawing with this stamp touched."""
+        visibility, cells, each = self._visibility, self._cells, self._device.each
+        samples, counters, count = visibility.samples, visibility.counters, visibility.cell_count
+        rule = self._studio.canvas.columns, quality.shading.split_above, with_background
+        each(classify, count, samples, stamp, *rule, cells, counters)
+        view = *self._view(moment, quality), with_background
+        seen = samples.triangles, visibility.records, around.array
         for which, items in ((WHOLE, cells.whole), (SPLIT, cells.split)):
-            self._device.each(
-                shade,
-                count,
-                which,
-                studio.stage,
-                moment,
-                studio.canvas,
-                quality.shading.texture_filter,
-                with_background,
-                visibility.samples.triangles,
-                visibility.records,
-                items,
-                visibility.counters,
-                cells.radiance,
-            )
+            each(shade, count, which, *view, *seen, items, counters, cells.radiance)

@@ -16,6 +16,8 @@ from evreef_sim.exposure import meter
 from evreef_sim.pacing import Pace, pace_of
 from evreef_sim.pipeline import Inline, done, in_order
 from evreef_sim.quality import QUALITIES, QualityName
+from evreef_sim.render.canvas import reals
+from evreef_sim.render.film import Film
 from evreef_sim.renderer import COLOUR, DEPTH, FLOW, GRAY, INSTANCES, VALID, Key, Renderer
 from evreef_sim.sensor.array import Fired, PixelArray, unpack
 from evreef_sim.sensor.config import PixelConfig
@@ -88,8 +90,12 @@ class Simulator:
         self._threads = min(threads, MAX_RENDER_THREADS)
         self._ahead = 0 if live or threads == 1 else self._threads
         self._local = threading.local()
-        self.gains: tuple[float, ...] = ()
-        """From radiance to gray, red, green and blue before gamma; set by the first frame."""
+        self._film: Film
+
+    @property
+    def gain(self) -> float:
+        """From luminance to gray before gamma, with white at 1. The first frame sets it."""
+        return float(self._film.gains[0])
 
     def record(self, stretches: Iterable[Stretch]) -> Iterator[Recorded]:
         """Each stretch must start where the last one ended."""
@@ -97,9 +103,9 @@ class Simulator:
         if (first := next(stretches, None)) is None:
             return
         (instant,) = self._studio.instants(first, [first.start_us])
-        luminance, self.gains = meter(self._renderer(), instant)
+        luminance, self._film = meter(self._renderer(), instant)
         shot = self._shoot(first, None)
-        pixels = PixelArray(self._studio.device, self._config, luminance, self.gains[0], self._seed)
+        pixels = PixelArray(self._studio.device, self._config, luminance, self.gain, self._seed)
         threads = ThreadPoolExecutor(self._threads) if self._ahead else Inline()
         painters = threads if self._studio.device.renders_in_threads else Inline()
         try:
@@ -126,8 +132,17 @@ class Simulator:
     def _shoot(self, stretch: Stretch, previous: "Future[_Shot] | None") -> _Shot:
         """The frame at the stretch's end or, with no previous one, at its start."""
         renderer, t_us = self._renderer(), stretch.end_us if previous else stretch.start_us
-        (instant,) = self._studio.instants(stretch, [t_us])
-        key, surface = renderer.frame(instant, self._quality, self.gains)
+        config = self._config
+        half_us = 500 * config.exposure_ms
+        # Blur follows the motion over half the exposure, or as much of it as the stretch holds.
+        reach_us = min(half_us, stretch.end_us - stretch.start_us)
+        times_us = [t_us, t_us - reach_us if previous else t_us + reach_us][: 1 + (half_us > 0)]
+        instants = self._studio.instants(stretch, times_us)
+        instant = instants[0]
+        key, surface = renderer.frame(instant, self._quality)
+        flaws = reals(half_us and half_us / reach_us, config.read_noise, config.photon_noise)
+        film = Film(self._film.gains, *flaws, hash((self._seed, t_us)) % 2**31)  # type: ignore[call-arg]
+        renderer.develop(surface, instant, film, instants[-1])
         last = previous.result() if previous else None
         if last:
             renderer.follow(last.surface, last.key.instant, instant)
@@ -178,7 +193,9 @@ class Simulator:
         self, stretch: Stretch, pace: Pace, start: "Future[Key]", end: "Future[Key]", is_first: bool
     ) -> Span:
         keys, renderer = (start.result(), end.result()), self._renderer()
-        return span_between(self._studio, renderer, self._quality, stretch, pace, keys, is_first)
+        return span_between(
+            self._studio, renderer, self._quality, stretch, pace, keys, self.gain, is_first
+        )
 
     def _finished(
         self, sorters: Executor, pixels: PixelArray, items: Iterable[Span | Recorded]

@@ -28,6 +28,7 @@ def span_between(
     stretch: Stretch,
     pace: Pace,
     keys: tuple[Key, Key],
+    gain: float,
     is_first: bool,
 ) -> Span:
     start_us, end_us = (key.instant.t_us for key in keys)
@@ -50,9 +51,15 @@ def span_between(
         overlays = studio.pool.lend_planes(pace.overlay_steps + 1, OVERLAY_PLANES * size)
         instants = studio.instants(stretch, np.linspace(start_us, end_us, pace.overlay_steps + 1))
         for slot, instant in enumerate(instants):
-            renderer.overlay(instant, quality, overlays.array, slot)
+            renderer.overlay(
+                instant, quality, keys[2 * slot > pace.overlay_steps], overlays.array, slot
+            )
 
     luminance = studio.pool.lend_planes(len(shares), size)
+    nearness = (
+        studio.pool.lend_planes(len(shares), size) if renderer.snowfall else studio.pool.lend(1)
+    )
+    first = 0 if is_first else 1
     studio.device.each(
         warp.warp,
         size,
@@ -62,8 +69,12 @@ def span_between(
         keys[1].image.array,
         overlays.array,
         steps.array,
-        0 if is_first else 1,
+        first,
         pace.steps,
         luminance.array,
+        nearness.array,
     )
+    if renderer.snowfall:
+        instants = studio.instants(stretch, times_us)
+        renderer.snowfall.on_steps(instants, first, luminance.array, nearness.array, gain)
     return Span(times_us, luminance)

@@ -9,16 +9,21 @@ import numpy as np
 from evreef_data.camera import Camera
 from evreef_data.events import US_PER_S
 from evreef_scene.model import Scene
-from evreef_sim.cast import Cast, Hull, Stretch
+from evreef_sim.cast import Cast, Hull, LampRig, Stretch
 from evreef_sim.compute.device import Device, Pool
 from evreef_sim.compute.maths import Affine
+from evreef_sim.compute.ops import Array
+from evreef_sim.conditions import Conditions
 from evreef_sim.devices.cpu import Cpu
-from evreef_sim.render.canvas import affine, canvas_of, reals
-from evreef_sim.render.labels import Frontier
-from evreef_sim.render.shading import Stage
+from evreef_sim.render.canvas import affine, canvas_of
+from evreef_sim.render.glow import grid_for
+from evreef_sim.render.lens import lens_of
 from evreef_sim.render.shadows import cast_shadows, hull_from_world
+from evreef_sim.render.snow import scatter_specks
+from evreef_sim.render.surfaces import Stage
 from evreef_sim.render.visibility import Visibility
 from evreef_sim.render.water import daylight
+from evreef_sim.render.waves import Sea
 from evreef_sim.render.world import Actor, build_world
 
 
@@ -31,6 +36,11 @@ class Instant:
     camera_from_world: np.ndarray
     hull_from_world: Affine
     poses: np.ndarray  # (1 + actors, 16), as `geometry.Pose`.
+    lamps: np.ndarray
+
+    @property
+    def t_s(self) -> float:
+        return self.t_us / US_PER_S
 
 
 def rigid_inverse(matrices: np.ndarray) -> np.ndarray:
@@ -45,23 +55,20 @@ class Studio:
         self,
         scene: Scene,
         camera: Camera,
+        conditions: Conditions,
         *,
         focus: np.ndarray,
-        water: np.ndarray | None,
         hull: Hull | None = None,
         fish: Sequence[Actor] = (),
         near_m: float = 0.02,
         device: Device | None = None,
     ) -> None:
-        """`focus` is a (2, 3) box around the flight; `water` is (2, 3) absorption and scattering."""
-        self.camera, self.device = camera, device or Cpu()
+        """`focus` is a (2, 3) box around the flight."""
+        self.camera, self.conditions, self.device = camera, conditions, device or Cpu()
         self.pool = Pool(self.device)
-        canvas, pixels = canvas_of(camera, near_m)
-        self.canvas = canvas
-        left, top = canvas.cx - 2 * camera.cx - 1, canvas.cy - 2 * camera.cy - 1
-        self.frontier = Frontier(
-            *reals(left, top, left + 2 * camera.width, top + 2 * camera.height)
-        )
+        self.canvas, pixels, offsets = canvas_of(camera, near_m)
+        self.pixels, self.offsets = self._placed(pixels), self.device.upload(offsets)
+        self.lens = lens_of(camera, self.canvas)
 
         still = [body for body in scene.bodies if body.motion is None]
         animated = [body for body in scene.bodies if body.motion is not None]
@@ -72,21 +79,34 @@ class Studio:
         """The name and kind of labels 1, 2 ..."""
 
         world = build_world(still, self.cast.actors, focus)
-        light = daylight(scene.sun, water)
-        self._to_sun = np.array(light.to_sun, np.float64)
-        shadows = cast_shadows(Cpu(), world, self._to_sun, focus)
         self.origin, self.still, self.moving = world.origin, world.still, world.moving
         self.bends, self.radii = world.bends, world.radii
-        self.pixels = self._placed(pixels)
         self.geometry = self._placed(world.geometry)
         self.label_of_run = self.device.upload(world.label_of_run)
+
+        def rng(purpose: bytes) -> np.random.Generator:
+            return np.random.default_rng([conditions.seed, *purpose])
+
+        caustics = conditions.caustics
+        self.sea = Sea(caustics, rng(b"sea")) if caustics else None
+        self.specks: Array = None
+        if conditions.snow:
+            self.specks = self.device.upload(scatter_specks(conditions.snow, rng(b"snow")))
+            self.instances.append(("marine snow", "snow"))
+        self.snow_label = len(self.instances)
+        self.lamps = LampRig(conditions, still, animated, self.origin)
+
+        light = daylight(scene.sun, conditions)
+        self._to_sun = np.array(light.to_sun, np.float64)
         self.stage = Stage(
             attributes=self.device.upload(world.attributes),
             pose_of_run=self.geometry.pose_of_run,
             first_moving=world.moving.start,
             atlas=self._placed(world.atlas),
-            shadows=self._placed(shadows),
+            shadows=self._placed(cast_shadows(Cpu(), world, self._to_sun, focus)),
             light=light,
+            caustics=np.float32(caustics.strength if caustics else 0),
+            grid=grid_for(self.canvas),
         )
 
     def _placed(self, tables: Any) -> Any:
@@ -129,8 +149,14 @@ class Studio:
                     None if ball is None else camera @ ball, self._to_sun
                 ),
                 poses=pose,
+                lamps=lamps,
             )
-            for t, camera, inverse, pose in zip(
-                times, cameras, rigid_inverse(cameras), poses, strict=True
+            for t, camera, inverse, pose, lamps in zip(
+                times,
+                cameras,
+                rigid_inverse(cameras),
+                poses,
+                self.lamps.rows(cameras, bodies),
+                strict=True,
             )
         ]

@@ -25,9 +25,15 @@ PREVIEW_PIXELS = 3_000_000  # Of the sensor, over all the preview's frames.
 @click.option("--quality", type=click.Choice(["draft", "default", "reference"]))
 @click.option("--event-hz", type=float, metavar="HZ", help="Sample brightness at a fixed rate.")
 @click.option("--water", metavar="none|I|IA|IB|II|III|1C|3C|5C|7C|9C", help="Jerlov type.")
+@click.option("--fish/--no-fish", default=None, help="Add schools of fish.")
+@click.option("--caustics/--no-caustics", default=None, help="Sunlight through ripples.")
+@click.option("--snow/--no-snow", default=None, help="Marine snow.  [default: as the scene has it]")
+@click.option("--lamps/--no-lamps", default=None, help="Dive in the dark, with lamps.")
+@click.option("--sensor", type=click.Choice(["ideal", "davis346"]), help="[default: ideal]")
 @click.option("--colour", is_flag=True, help="Also write colour frames.")
 @click.option("--depth", is_flag=True, help="Also write depth.")
 @click.option("--instances", is_flag=True, help="Also write instance labels.")
+@click.option("--noise-labels", "noise", is_flag=True, help="Also mark which events are noise.")
 @scene_file_options
 @click.option("--device", type=click.Choice(["cpu", "cuda"]), help="[default: cpu]")
 @click.option("--threads", type=click.IntRange(1, 1024), help="[default: every core]")
@@ -47,7 +53,7 @@ def command(
     from evreef.settings import read_settings
     from evreef.simulate import simulate
 
-    outputs = [name for name in ("colour", "depth", "instances") if options.pop(name)]
+    outputs = [name for name in ("colour", "depth", "instances", "noise") if options.pop(name)]
     settings = read_settings(config, outputs=outputs or None, **options)
     report = simulate(settings, output, force=force, threads=threads, progress=True)
     if preview and not report.interrupted:

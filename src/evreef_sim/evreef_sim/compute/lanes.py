@@ -166,6 +166,14 @@ class Emitter:
             piece = builder.shuffle_vector(vectors[which], vectors[which], order)
             builder.store(piece, pointer, align=4)
 
+    def accumulate(self) -> None:
+        """For arguments (array, indices, amounts). Lane by lane, since indices may repeat."""
+        builder, amounts = self.builder, self.wide(2, INTS)
+        for lane, pointer in enumerate(self._pointers(1)):
+            pointer = builder.bitcast(pointer, _I32.as_pointer())
+            amount = builder.extract_element(amounts, _I32(lane))
+            builder.store(builder.add(builder.load(pointer), amount), pointer)
+
     def reserve(self) -> Any:
         """For arguments (counters, which, mask): number the set lanes on from the counter."""
         builder = self.builder

@@ -5,6 +5,7 @@ import math
 from evreef_sim.compute.ops import (
     Array,
     Int,
+    Mask,
     Real,
     Vec,
     bits_of,
@@ -16,6 +17,7 @@ from evreef_sim.compute.ops import (
     sqrt,
     to_int,
     to_real,
+    where,
     wrap,
 )
 
@@ -121,6 +123,11 @@ def along(start: Vec, direction: Vec, distance: Real) -> Vec:
         start[1] + direction[1] * distance,
         start[2] + direction[2] * distance,
     )
+
+
+@law
+def either(mask: Mask, a: Vec, b: Vec) -> Vec:
+    return where(mask, a[0], b[0]), where(mask, a[1], b[1]), where(mask, a[2], b[2])
 
 
 @law

@@ -141,10 +141,14 @@ def take4(array: Array, index: Int) -> Any:
     return take2(array, index) + take2(array, index + 2)
 
 
+@_taking(8)
+def take8(array: Array, index: Int) -> Any:
+    return take4(array, index) + take4(array, index + 4)
+
+
 @_taking(16)
 def take16(array: Array, index: Int) -> Any:
-    low = take4(array, index) + take4(array, index + 4)
-    return low + take4(array, index + 8) + take4(array, index + 12)
+    return take8(array, index) + take8(array, index + 8)
 
 
 @_operation(lambda *kinds: types.none, lambda e: e.store([(e.values[2], e.kinds[2])]))
@@ -173,7 +177,7 @@ def put16(array: Array, index: Int, values: Any) -> None:
     put2(array, index + 14, values[14:16])
 
 
-_reserving = threading.Lock()
+_atomically = threading.Lock()
 
 
 def reserve(counters: Array, which: int, mask: Mask) -> Int:
@@ -181,13 +185,20 @@ def reserve(counters: Array, which: int, mask: Mask) -> Int:
 
     The body serves uncompiled callers; CUDA replaces it with an atomic addition.
     """
-    with _reserving:
+    with _atomically:
         slot = int(counters[which])
         counters[which] = slot + int(mask)
     return slot
 
 
+def accumulate(array: Array, index: Int, amount: Int) -> None:
+    """Add to integers that other items add to as well. As `reserve`, CUDA has its own body."""
+    with _atomically:
+        array[index] += amount
+
+
 define(reserve, 3, lambda *kinds: INTS, Emitter.reserve)
+define(accumulate, 3, lambda *kinds: types.none, Emitter.accumulate)
 
 
 @law

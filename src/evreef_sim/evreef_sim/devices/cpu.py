@@ -11,7 +11,7 @@ import numpy as np
 from evreef_sim.compute.caching import named_by_source
 from evreef_sim.compute.lanes import WIDTH, run_from
 from evreef_sim.compute.ops import CPU_OPTIONS, Array, law, put, take, to_int, where
-from evreef_sim.render.coverage import Raster, blocks_of, block_start, covered, lane_position
+from evreef_sim.render.coverage import Raster, block_start, blocks_of, covered, lane_position
 
 _ALIGNMENT = 64  # Bytes: a vector that straddles two cache lines costs double.
 _making = threading.Lock()
@@ -25,8 +25,8 @@ def _draw(records: Array, triangle: int, raster: Raster, stamp: int) -> None:
     # One loop rather than two: most triangles are tiny, and each loop's end is a missed branch.
     for _ in range(max(bottom - top, 0) * max(right - left, 0)):
         start, x, y = block_start(raster, row, column)
-        inside, nearness = covered(raster, record, x + lane_x, y + lane_y)
         at = run_from(start)
+        inside, nearness = covered(raster, record, at, x + lane_x, y + lane_y)
         nearest = take(raster.nearness, at)
         wins = inside & (nearness >= nearest)
         put(raster.nearness, at, where(wins, nearness, nearest))

@@ -25,13 +25,18 @@ def _teach_new_laws() -> None:
         options = {"forceinline": True}
         overload(function, jit_options=options, strict=False, target="cuda")(lambda *kinds: body)
 
-    for function in [ops.reserve, *ops.registered]:
-        if function not in _taught:
-            teach(function, _reserve if function is ops.reserve else function)
+    atomic: dict[Any, Any] = {ops.reserve: _reserve, ops.accumulate: _accumulate}
+    for function in {*atomic, *ops.registered} - _taught:
+        teach(function, atomic.get(function, function))
 
 
 def _reserve(counters: Array, which: int, mask: bool) -> int:
     return cuda.atomic.add(counters, which, 1) if mask else 0
+
+
+def _accumulate(array: Array, index: int, amount: int) -> None:
+    if amount != 0:
+        cuda.atomic.add(array, index, amount)
 
 
 def _compiled(kernel: Callable[..., None], body: Callable[..., None]) -> Any:
@@ -54,7 +59,7 @@ def sample_of(raster: Any, record: tuple, row: int, column: int, lane: int) -> t
     """A sample's index, and the bits of the triangle's nearness there; 0 if it is not covered."""
     start, x, y = block_start(raster, row, column)
     lane_x, lane_y = lane_position(raster, lane)
-    inside, nearness = covered(raster, record, x + lane_x, y + lane_y)
+    inside, nearness = covered(raster, record, start + lane, x + lane_x, y + lane_y)
     return start + lane, bits_of(nearness) if inside else 0
 
 

@@ -9,11 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from evreef_data.camera import Camera
+from evreef_data.errors import InputError
 from evreef_sim.compute.lanes import WIDTH
 from evreef_sim.compute.maths import Affine
-from evreef_sim.compute.ops import Array, Real, Vec, law
+from evreef_sim.compute.ops import Array, Index, Int, Real, Vec, floor, law, take, to_int
 
 MARGIN_PX = 2
+MAX_GROWTH = 8  # Of the canvas over the sensor, for a distorting lens.
 
 
 class Canvas(NamedTuple):
@@ -33,8 +35,8 @@ class Pixels(NamedTuple):
 
     x: Array  # The ray through the centre is (x, y, 1).
     y: Array
-    cell: Array  # The top left of the pixel's four cells.
     centre: Array  # Its sample in the raster of pixel centres.
+    window: int  # Cells that a pixel's square spans each way: 2, or 3 if a lens shifts it.
 
 
 def padded(count: int, multiple: int = WIDTH) -> int:
@@ -55,21 +57,35 @@ def addresses_of(width: int, height: int) -> np.ndarray:
     return np.where(row < height, row << 17 | column << 1, -1).astype(np.int32)
 
 
-def canvas_of(camera: Camera, near_m: float) -> tuple[Canvas, Pixels]:
-    width = padded(camera.width + 2 * MARGIN_PX)
-    left = (width - camera.width) // 2
-    cx, cy = 2 * (camera.cx + left) + 1, 2 * (camera.cy + MARGIN_PX) + 1
-    fx, fy, cx, cy, near = reals(2 * camera.fx, 2 * camera.fy, cx, cy, near_m)
-    canvas = Canvas(fx, fy, cx, cy, near, 2 * width, 2 * (camera.height + 2 * MARGIN_PX))
+def canvas_of(camera: Camera, near_m: float) -> tuple[Canvas, Pixels, np.ndarray]:
+    """Also gives, for the raster of centres, two planes of how far each sample is off its grid.
 
-    count = camera.width * camera.height
-    row, column = np.divmod(np.minimum(np.arange(padded(count)), count - 1), camera.width)
-    return canvas, Pixels(
-        x=((column - camera.cx) / camera.fx).astype(np.float32),
-        y=((row - camera.cy) / camera.fy).astype(np.float32),
-        cell=(2 * (row + MARGIN_PX) * canvas.columns + 2 * (column + left)).astype(np.int32),
-        centre=((row + MARGIN_PX) * width + column + left).astype(np.int32),
-    )
+    The rays of a distorting lens fall anywhere, so the canvas is made just fine enough for each to
+    have a sample of that raster to itself.
+    """
+    rays = camera.rays().reshape(-1, 2)
+    zoom, focal = 1.0, np.array([camera.fx, camera.fy])
+    while True:
+        places = rays * focal * zoom
+        shift = MARGIN_PX + camera.is_distorted - places.min(axis=0)
+        places = places + shift
+        size = places.max(axis=0).round() + 1 + MARGIN_PX + camera.is_distorted
+        if not size.prod() <= MAX_GROWTH * (camera.width + 8) * (camera.height + 8):  # Or NaN.
+            raise InputError(f"the distortion {camera.distortion} is too strong for this view")
+        width, height = padded(int(size[0])), int(size[1])
+        slots = np.rint(places).astype(np.int64)
+        centres = slots[:, 1] * width + slots[:, 0]
+        if not camera.is_distorted or np.bincount(centres).max() == 1:
+            break
+        zoom *= 1.03
+    fx, fy, cx, cy, near = reals(*2 * focal * zoom, *2 * shift + 1, near_m)
+    offsets = np.zeros((2, width * height if camera.is_distorted else 1), np.float32)
+    if camera.is_distorted:
+        offsets[:, centres] = 2 * (places - slots).T
+    order = np.minimum(np.arange(padded(len(rays))), len(rays) - 1)
+    x, y = np.ascontiguousarray(rays[order].T, np.float32)
+    pixels = Pixels(x, y, centres[order].astype(np.int32), 2 + camera.is_distorted)
+    return Canvas(fx, fy, cx, cy, near, 2 * width, 2 * height), pixels, offsets
 
 
 @law
@@ -81,3 +97,14 @@ def ray_through(canvas: Canvas, x: Real, y: Real) -> Vec:
 def projected(canvas: Canvas, point: Vec) -> tuple[Real, Real]:
     nearness = 1.0 / point[2]
     return canvas.fx * point[0] * nearness + canvas.cx, canvas.fy * point[1] * nearness + canvas.cy
+
+
+@law
+def window_of(pixels: Pixels, canvas: Canvas, at: Index) -> tuple[Int, Vec, Vec]:
+    """The top left cell under a pixel's square, and the weights of the columns and rows."""
+    x, y = projected(canvas, (take(pixels.x, at), take(pixels.y, at), 1.0))
+    if pixels.window == 2:
+        x, y = floor(x + 0.5), floor(y + 0.5)
+    right, down = 0.5 * (x - floor(x)), 0.5 * (y - floor(y))
+    corner = (to_int(y) - 1) * canvas.columns + (to_int(x) - 1)
+    return corner, (0.5 - right, right * 0.0 + 0.5, right), (0.5 - down, down * 0.0 + 0.5, down)

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from evreef_sim.compute.maths import along, clamp, cross, dot, minus, scaled
 from evreef_sim.compute.ops import (
     Array,
+    Index,
     Int,
     Mask,
     Real,
@@ -22,6 +23,7 @@ from evreef_sim.compute.ops import (
     law,
     maximum,
     minimum,
+    take,
     take16,
     to_int,
     to_real,
@@ -42,6 +44,7 @@ class Raster(NamedTuple):
     nearness: Array
     triangles: Array  # 0 where nothing is seen.
     stamps: Array  # For each 64 samples, the last drawing that touched them.
+    offsets: Array  # Planes of x and y by which samples are off their grid, or just two zeros.
     of_centres: bool
     blocks_in_row: int
     max_nearness: Real
@@ -120,7 +123,9 @@ def planes_at(record: Record, x: Real, y: Real) -> Vec:
 
 
 @law
-def covered(raster: Raster, record: Record, x: Real, y: Real) -> tuple[Mask, Real]:
+def covered(raster: Raster, record: Record, at: Index, x: Real, y: Real) -> tuple[Mask, Real]:
+    if len(raster.offsets) > 2:
+        x, y = x + take(raster.offsets, at), y + take(raster.offsets, at + len(raster.nearness))
     w, e1, e2 = planes_at(record, x, y)
     inside = (w - e1 - e2 >= record[13]) & (e1 >= record[14]) & (e2 >= record[15])
     # The box stops a sliver's slack from reaching far past its tips.
@@ -162,8 +167,9 @@ def blocks_of(raster: Raster, records: Array, triangle: int) -> tuple[Any, int, 
     """A triangle's record, and the blocks to try: left, top, right and bottom, half open."""
     record = take16(records, 16 * triangle)
     if raster.of_centres:
-        left, right = _blocks_between(record[0], record[2], 32.0, 1.0)
-        top, bottom = _blocks_between(record[1], record[3], 2.0, 1.0)
+        inset = 1e-4 if len(raster.offsets) > 2 else 1.0
+        left, right = _blocks_between(record[0], record[2], 32.0, inset)
+        top, bottom = _blocks_between(record[1], record[3], 2.0, inset)
     else:
         left, right = _blocks_between(record[0], record[2], 4.0, 0.25)
         top, bottom = _blocks_between(record[1], record[3], 1.0, 0.25)

@@ -7,6 +7,7 @@ from evreef_sim.compute.ops import (
     Array,
     Index,
     Real,
+    Vec,
     any_of,
     bits_of,
     floor,
@@ -22,19 +23,22 @@ from evreef_sim.compute.ops import (
 from evreef_sim.render.canvas import Canvas, Pixels, projected
 from evreef_sim.render.coverage import Raster, planes_at
 from evreef_sim.render.geometry import Geometry, corners_of, posed
+from evreef_sim.render.lens import Lens, in_image, on_sensor
 
 FLOW_STEPS_PER_PX = 256  # Rounding to this halves the file.
 HIDING_SHARE = 0.004  # A surface hides a point if it is nearer by this share of the depth.
 SURFACE_PLANES = 5  # Nearness, its slope per cell, the triangle's bits, two barycentric shares.
 
 
-class Frontier(NamedTuple):
-    """The sensor's edges on the canvas, in cells."""
+class Elsewhen(NamedTuple):
+    """Where everything is at another instant than that of a surface."""
 
-    left: Real
-    top: Real
-    right: Real
-    bottom: Real
+    camera_from_camera: Affine
+    camera_from_world: Affine
+    poses: Array
+    geometry: Geometry
+    first_moving: int
+    near_m: Real
 
 
 @law
@@ -70,48 +74,55 @@ def _rounded(flow_px: Real) -> Real:
 
 
 @law
+def image_motion(
+    at: Index, pixels: Pixels, lens: Lens, surface: Array, elsewhen: Elsewhen
+) -> tuple[Vec, Real, Real]:
+    """The point that a pixel saw, times its old nearness, and how far its image has moved."""
+    size, ray = len(pixels.x), (take(pixels.x, at), take(pixels.y, at), 1.0)
+    nearness, triangle = take(surface, at), bits_of(take(surface, at + 2 * size))
+    x, y, z = transform(elsewhen.camera_from_camera, ray, nearness)
+    moves, geometry = triangle >= elsewhen.first_moving, elsewhen.geometry
+    if any_of(moves):
+        pose = take16(elsewhen.poses, 16 * take(geometry.pose_of_run, triangle >> 4))
+        a, b, c = corners_of(geometry, triangle)
+        shares = take(surface, at + 3 * size), take(surface, at + 4 * size)
+        point = barycentric(posed(pose, a), posed(pose, b), posed(pose, c), shares[0], shares[1])
+        point = transform(elsewhen.camera_from_world, point, 1.0)
+        x = where(moves, point[0] * nearness, x)
+        y = where(moves, point[1] * nearness, y)
+        z = where(moves, point[2] * nearness, z)
+    column, row = on_sensor(lens, (x, y, maximum(z, elsewhen.near_m * nearness + 1e-9)))
+    old_column, old_row = on_sensor(lens, ray)
+    return (x, y, z), column - old_column, row - old_row
+
+
+@law
 def follow_surface(
     at: Index,
     pixels: Pixels,
     canvas: Canvas,
-    frontier: Frontier,
+    lens: Lens,
     surface: Array,
-    now_from_then: Affine,
-    camera_from_world: Affine,
-    geometry: Geometry,
-    first_moving: int,
-    poses: Array,
+    now: Elsewhen,
     sample_nearness: Array,
     out: Array,
 ) -> None:
-    """Find the last frame's points in this one. Fills `out`'s planes 2 to 4: flow x, y and valid."""
-    size = len(pixels.x)
-    ray = take(pixels.x, at), take(pixels.y, at), 1.0
-    nearness, triangle = take(surface, at), bits_of(take(surface, at + 2 * size))
-    seen, moves = triangle > 0, triangle >= first_moving
-    x, y, z = transform(now_from_then, ray, nearness)  # The point, times its old nearness.
-    if any_of(moves):
-        pose = take16(poses, 16 * take(geometry.pose_of_run, triangle >> 4))
-        a, b, c = corners_of(geometry, triangle)
-        shares = take(surface, at + 3 * size), take(surface, at + 4 * size)
-        point = barycentric(posed(pose, a), posed(pose, b), posed(pose, c), shares[0], shares[1])
-        point = transform(camera_from_world, point, 1.0)
-        x = where(moves, point[0] * nearness, x)
-        y = where(moves, point[1] * nearness, y)
-        z = where(moves, point[2] * nearness, z)
-    in_front = z >= canvas.near_m * nearness
-    z = maximum(z, canvas.near_m * nearness + 1e-30)
-    column, row = projected(canvas, (x, y, z))
-    old_column, old_row = projected(canvas, ray)
-    put(out, at + 2 * size, where(seen, _rounded(0.5 * (column - old_column)), 0.0))
-    put(out, at + 3 * size, where(seen, _rounded(0.5 * (row - old_row)), 0.0))
+    """Find the last frame's points in this one. Fills planes 2 to 4 of `out`: flow and valid."""
+    size, nearness = len(pixels.x), take(surface, at)
+    point, flow_x, flow_y = image_motion(at, pixels, lens, surface, now)
+    seen = nearness > 0.0
+    put(out, at + 2 * size, where(seen, _rounded(flow_x), 0.0))
+    put(out, at + 3 * size, where(seen, _rounded(flow_y), 0.0))
 
-    inside = (column >= frontier.left) & (column <= frontier.right)
-    inside = inside & (row >= frontier.top) & (row <= frontier.bottom)
-    i = to_int(2.0 * clamp(column, frontier.left, frontier.right))
-    j = to_int(2.0 * clamp(row, frontier.top, frontier.bottom))
+    in_front = point[2] >= canvas.near_m * nearness
+    point = point[0], point[1], maximum(point[2], 1e-9)
+    column, row = on_sensor(lens, point)
+    x, y = projected(canvas, point)
+    on_canvas = (x > 0.0) & (x < canvas.columns) & (y > 0.0) & (y < canvas.rows)
+    i = to_int(2.0 * clamp(x, 0.0, canvas.columns - 0.25))
+    j = to_int(2.0 * clamp(y, 0.0, canvas.rows - 0.25))
     sample = 4 * ((j >> 1) * canvas.columns + (i >> 1)) + 2 * (j & 1) + (i & 1)
     # The nearest sample is up to a quarter of a cell away, where the point's own surface differs.
-    limit = (nearness * (1 + HIDING_SHARE) + 0.5 * take(surface, at + size)) / z
-    unhidden = take(sample_nearness, sample) <= limit
-    put(out, at + 4 * size, where(seen & in_front & inside & unhidden, 1.0, 0.0))
+    limit = (nearness * (1 + HIDING_SHARE) + 0.5 * take(surface, at + size)) / point[2]
+    visible = in_front & on_canvas & (take(sample_nearness, sample) <= limit)
+    put(out, at + 4 * size, where(seen & visible & in_image(lens, column, row), 1.0, 0.0))

@@ -1,10 +1,8 @@
-"""From cells to what the sensor uses: images, key frames and overlays of moving bodies."""
+"""From cells to what event pixels use: key frames, and overlays of the moving bodies."""
 
-from evreef_sim.compute.maths import clamp, exp, log
 from evreef_sim.compute.ops import (
     Array,
     Index,
-    Int,
     Real,
     any_of,
     law,
@@ -12,36 +10,14 @@ from evreef_sim.compute.ops import (
     minimum,
     put,
     take,
-    take2,
     take4,
     where,
 )
-from evreef_sim.render.canvas import Pixels
+from evreef_sim.render.canvas import Canvas, Pixels, window_of
 from evreef_sim.render.coverage import Raster
 from evreef_sim.render.shading import Cells
 
 OVERLAY_PLANES = 3  # The share covered, luminance times that share, nearness.
-
-
-@law
-def srgb_of(linear: Real) -> Real:
-    linear = clamp(linear, 1e-9, 1.0)
-    return where(linear <= 0.0031308, 12.92 * linear, 1.055 * exp(log(linear) * (1 / 2.4)) - 0.055)
-
-
-@law
-def develop(
-    at: Index, pixels: Pixels, columns: int, cells: Cells, gains: tuple, out: Array, start: int
-) -> None:
-    """Each plane of radiance as 0 to 255 in sRGB, or as it is where its gain is 0."""
-    cell, size = take(pixels.cell, at), len(cells.nearness)
-    for plane in range(len(cells.radiance) // size):
-        a, b = take2(cells.radiance, cell + plane * size)
-        c, d = take2(cells.radiance, cell + (plane * size + columns))
-        value = 0.25 * (a + b + c + d)
-        if gains[plane] > 0.0:
-            value = 255.0 * srgb_of(value * gains[plane]) + 0.5
-        put(out, at + (start + plane) * len(pixels.x), value)
 
 
 @law
@@ -79,19 +55,10 @@ def make_key(at: Index, columns: int, cells: Cells, sharpenings: tuple, key: Arr
 
 
 @law
-def _cell_cover(samples: Raster, cells: Cells, cell: Int) -> tuple[Real, Real, Real]:
-    a, b, c, d = take4(samples.nearness, 4 * cell)
-    cover = where(a > 0.0, 1 / 16, 0.0) + where(b > 0.0, 1 / 16, 0.0)
-    cover = cover + where(c > 0.0, 1 / 16, 0.0) + where(d > 0.0, 1 / 16, 0.0)
-    luminance = where(cover > 0.0, 0.25 * take(cells.radiance, cell), 0.0)
-    return cover, luminance, maximum(maximum(a, b), maximum(c, d))
-
-
-@law
 def make_overlay(
     at: Index,
     pixels: Pixels,
-    columns: int,
+    canvas: Canvas,
     samples: Raster,
     stamp: int,
     cells: Cells,
@@ -99,15 +66,22 @@ def make_overlay(
     slot: int,
 ) -> None:
     """The other planes are left stale where the first is 0."""
-    cell, size = take(pixels.cell, at), len(pixels.x)
+    corner, across, down = window_of(pixels, canvas, at)
+    size, last = len(pixels.x), pixels.window - 1
     target = at + OVERLAY_PLANES * slot * size
-    upper, lower = take(samples.stamps, cell >> 4), take(samples.stamps, (cell + columns) >> 4)
-    if not any_of((upper == stamp) | (lower == stamp)):
-        put(overlays, target, 0.0)
-        return
-    a, b = _cell_cover(samples, cells, cell), _cell_cover(samples, cells, cell + 1)
-    c = _cell_cover(samples, cells, cell + columns)
-    d = _cell_cover(samples, cells, cell + columns + 1)
-    put(overlays, target, a[0] + b[0] + c[0] + d[0])
-    put(overlays, target + size, a[1] + b[1] + c[1] + d[1])
-    put(overlays, target + 2 * size, maximum(maximum(a[2], b[2]), maximum(c[2], d[2])))
+    drawn = take(samples.stamps, corner >> 4) == stamp
+    drawn = drawn | (take(samples.stamps, (corner + last * (canvas.columns + 1)) >> 4) == stamp)
+    cover = luminance = nearest = across[0] * 0.0
+    if any_of(drawn):
+        for row in range(pixels.window):
+            for column in range(pixels.window):
+                cell, weight = corner + (row * canvas.columns + column), across[column] * down[row]
+                a, b, c, d = take4(samples.nearness, 4 * cell)
+                share = where(a > 0.0, 0.25, 0.0) + where(b > 0.0, 0.25, 0.0)
+                share = share + where(c > 0.0, 0.25, 0.0) + where(d > 0.0, 0.25, 0.0)
+                cover = cover + weight * share
+                luminance = luminance + where(share > 0.0, weight * take(cells.radiance, cell), 0.0)
+                nearest = maximum(maximum(maximum(a, b), maximum(c, d)), nearest)
+        put(overlays, target + size, luminance)
+        put(overlays, target + 2 * size, nearest)
+    put(overlays, target, cover)

@@ -30,21 +30,33 @@ def wipe(at: Index, samples: Raster, stamp: int, centres: Raster, with_centres: 
 
 
 class Visibility:
-    def __init__(self, device: Device, geometry: Geometry, canvas: Canvas) -> None:
+    def __init__(
+        self, device: Device, geometry: Geometry, canvas: Canvas, offsets: Array | None = None
+    ) -> None:
         self._device, self._geometry, self.canvas = device, geometry, canvas
         self.cell_count = canvas.columns * canvas.rows
-        self.samples = self._raster(4 * self.cell_count, False, canvas.columns // 4)
-        self.centres = self._raster(self.cell_count // 4, True, canvas.columns // 32)
+        self.samples = self._raster(4 * self.cell_count, False, canvas.columns // 4, None)
+        self.centres = self._raster(self.cell_count // 4, True, canvas.columns // 32, offsets)
         self.records = device.zeros(16 * geometry.count)
         self._listed = device.zeros(geometry.count + 1, np.int32)
         self.counters = device.zeros(4, np.int32)  # Listed triangles, then the shader's lists.
         self.stamp = EVERYWHERE
         self._drawings_since_wipe = 0
 
-    def _raster(self, size: int, of_centres: bool, blocks_in_row: int) -> Raster:
+    def _raster(
+        self, size: int, of_centres: bool, blocks_in_row: int, offsets: Array | None
+    ) -> Raster:
         zeros, limit = self._device.zeros, np.float32(1 / self.canvas.near_m)
         stamps = zeros(size // 64 + 1, np.int32)
-        return Raster(zeros(size), zeros(size, np.int32), stamps, of_centres, blocks_in_row, limit)
+        return Raster(
+            zeros(size),
+            zeros(size, np.int32),
+            stamps,
+            zeros(2) if offsets is None else offsets,
+            of_centres,
+            blocks_in_row,
+            limit,
+        )
 
     def wipe(self, *, with_centres: bool = False) -> None:
         stamp = self.stamp if self._drawings_since_wipe == 1 else EVERYWHERE

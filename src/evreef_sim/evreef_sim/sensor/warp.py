@@ -22,7 +22,7 @@ from evreef_sim.compute.ops import (
     to_real,
     where,
 )
-from evreef_sim.render.canvas import Canvas, Pixels
+from evreef_sim.render.canvas import Canvas, Pixels, window_of
 from evreef_sim.render.layers import OVERLAY_PLANES
 
 # A row of the table of steps. The first two are matrices from the camera to each key's entries.
@@ -68,13 +68,18 @@ def _seen_in(key: Array, canvas: Canvas, m: Affine, ray: Vec, nearness: Real) ->
 
 
 @law
-def _overlaid(overlays: Array, at: Index, size: int, slot: int, behind: Real, near: Real) -> Real:
+def _overlaid(
+    overlays: Array, at: Index, size: int, slot: int, behind: Real, near: Real
+) -> tuple[Real, Real]:
+    """Luminance and nearness with one overlay on top."""
     at = at + OVERLAY_PLANES * slot * size
     cover = take(overlays, at)
     if not any_of(cover > 0.0):
-        return behind
-    shows = (cover > 0.0) & (take(overlays, at + 2 * size) >= 0.98 * near)
-    return where(shows, take(overlays, at + size) + (1.0 - cover) * behind, behind)
+        return behind, near
+    own = take(overlays, at + 2 * size)
+    shows = (cover > 0.0) & (own >= 0.98 * near)
+    luminance = where(shows, take(overlays, at + size) + (1.0 - cover) * behind, behind)
+    return luminance, where(shows, own, near)
 
 
 @law
@@ -89,10 +94,14 @@ def warp(
     first_step: int,
     last_step: int,
     luminance: Array,
+    nearness: Array,
 ) -> None:
-    """Fill a plane of `luminance` for each step. Step 0 is at the earlier key's own time."""
+    """Fill a plane of `luminance` for each step. Step 0 is at the earlier key's own time.
+
+    `nearness` is filled likewise, unless it has just one element.
+    """
     size, ray = len(pixels.x), (take(pixels.x, at), take(pixels.y, at), 1.0)
-    near = take(earlier, take(pixels.cell, at) + canvas.columns * canvas.rows)
+    near = take(earlier, window_of(pixels, canvas, at)[0] + canvas.columns * canvas.rows)
     for step in range(first_step, last_step + 1):
         row, zero = step * STEP_SIZE, near * 0.0
         a = b = (zero, zero, zero)
@@ -110,11 +119,13 @@ def warp(
         )
         share = weight_b / (weight_a + weight_b)
         value, near = mix(a[0], b[0], share), mix(a[1], b[1], share)
+        front = near
         if steps[row + OVERLAY] >= 0.0:
             slot = to_int(steps[row + OVERLAY])
-            value = mix(
-                _overlaid(overlays, at, size, slot, value, near),
-                _overlaid(overlays, at, size, slot + 1, value, near),
-                steps[row + OVERLAY] - to_real(slot),
-            )
+            before = _overlaid(overlays, at, size, slot, value, near)
+            after = _overlaid(overlays, at, size, slot + 1, value, near)
+            value = mix(before[0], after[0], steps[row + OVERLAY] - to_real(slot))
+            front = maximum(before[1], after[1])
         put(luminance, at + step * size, value)
+        if len(nearness) > 1:
+            put(nearness, at + step * size, front)
