@@ -160,6 +160,13 @@ def test_keypoints_replay_the_schools(tmp_path):
     assert np.percentile(np.abs(written - swum)[..., :3], 99) < 0.05
 
 
+def test_the_map_is_saved_but_never_over_another(tmp_path):
+    assert scenegen("--fish", "topic", "--map", "map.bt").exit_code == 0
+    assert (tmp_path / "map.bt").read_bytes().startswith(b"# Octomap OcTree binary file")
+    assert "--force" in scenegen("--fish", "topic", "--map", "map.bt", output="b.scn").stderr
+    assert not (tmp_path / "b.scn").exists()
+
+
 def test_driven_fish_have_a_topic_each_and_users_own_model(tmp_path):
     (tmp_path / "own").mkdir()
     for name in ("tang.obj", "butterfly.jpg"):

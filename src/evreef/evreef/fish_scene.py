@@ -46,8 +46,8 @@ def add_fish(
     seed: int,
     duration_s: float | None = None,
     trajectory: Path | None = None,
-) -> int:
-    """Fish that meet a camera on `trajectory`, or else roam around the start. Returns how many."""
+) -> Shoal:
+    """Fish that meet a camera on `trajectory`, or else roam around the start."""
     shoal, camera_path = _stocked(draft.scene(), config, duration_s, seed, trajectory)
     duration_s = camera_path.duration_s
     if drive == "topic":
@@ -67,7 +67,7 @@ def add_fish(
             draft.add_driven(actor.name, actor.parts[0], own[0], fish_topic(number))
         else:
             draft.add_animated(actor.name, actor.parts[0], KeypointMotion(t_s, own, "spline"))
-    return len(shoal.actors)
+    return shoal
 
 
 def _stocked(

@@ -2,6 +2,7 @@
 
 import json
 import math
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Literal
 
@@ -40,6 +41,7 @@ from evreef.commands._options import PATH, scene_file_options
 @click.option("--config", type=PATH, metavar="FILE.yaml", help="Take the schools from its `fish`.")
 @click.option("--duration", type=float, help="Seconds of keypoints.  [default: 45]")
 @click.option("--trajectory", type=PATH, help="A camera path (TUM) for the fish to meet.")
+@click.option("--map", "map_file", type=PATH, metavar="FILE.bt", help="Save the fish's OctoMap.")
 @scene_file_options
 @click.option("--force", is_flag=True, help="Replace the output if it exists.")
 @click.option("--json", "as_json", is_flag=True, help="Report as JSON.")
@@ -54,6 +56,7 @@ def command(
     config: Path | None,
     duration: float | None,
     trajectory: Path | None,
+    map_file: Path | None,
     data_dir: Path | None,
     packages: dict[str, str],
     params: dict[str, str],
@@ -67,13 +70,14 @@ def command(
     """
     from evreef.share import share_dir
     from evreef_data.config import to_config
+    from evreef_data.staging import staged
     from evreef_scenegen.generate import generate_scene
     from evreef_scenegen.reef import ReefConfig
 
     if not 0 < scales[0] <= scales[1] < math.inf:
         raise click.BadParameter("needs 0 < LOW <= HIGH", param_hint="'--scale'")
-    if not fish and (config, duration, trajectory) != (None, None, None):
-        raise click.UsageError("--config, --duration and --trajectory need --fish")
+    if not fish and {config, duration, trajectory, map_file} != {None}:
+        raise click.UsageError("--config, --duration, --trajectory and --map need --fish")
     if duration is not None and not 0.1 <= duration <= 86_400:
         raise click.BadParameter("needs 0.1 to 86400 s", param_hint="'--duration'")
     given = {key: value for key, value in settings.items() if value is not None}
@@ -93,10 +97,14 @@ def command(
     if fish:
         from evreef.fish_scene import add_fish, read_fish
 
-        counts["fish"] = add_fish(
+        shoal = add_fish(
             draft, read_fish(config), fish, seed=seed, duration_s=duration, trajectory=trajectory
         )
-    draft.save(output, force)
+        counts["fish"] = len(shoal.actors)
+    with staged(map_file, force=force) if map_file else nullcontext() as new_map:
+        if new_map:
+            shoal.schools.water.save(new_map)
+        draft.save(output, force)
     report = {"scene": str(output), "seed": seed, **counts}
     held = ", ".join(f"{count} {kind}" for kind, count in counts.items())
     click.echo(json.dumps(report) if as_json else f"{output}: {held}, seed {seed}")
