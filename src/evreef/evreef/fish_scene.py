@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from evreef.fish import FishConfig, Shoal, stock, stock_around
-from evreef.flight import plan_flight, replay_flight
+from evreef.flight import FlightConfig, plan_flight, replay_flight
 from evreef.settings import DEFAULT_DURATION_S
 from evreef_data.camera import Camera
 from evreef_data.config import read_yaml, to_config
@@ -78,7 +78,9 @@ def _stocked(
     if trajectory is not None:
         flight = replay_flight(trajectory, duration_s)
         return stock(scene, config, flight, camera, seed), flight.advance(flight.duration_s)
-    flight = plan_flight(scene, camera=camera, duration_s=1.0, seed=seed)
+    flight = plan_flight(
+        scene, FlightConfig(currents=False), camera=camera, duration_s=1.0, seed=seed
+    )
     start = flight.advance(0.0).matrices([0.0])[0]
     shoal = stock_around(
         scene,
