@@ -155,10 +155,10 @@ class Renderer:
     def _glow(self, moment: Moment, quality: Quality) -> Loan:
         grid, visibility, each = self._studio.stage.grid, self._visibility, self._device.each
         around, seen = self._studio.pool.lend(4 * grid.count), visibility.samples.triangles
-        view = self._view(moment, quality)
+        view, focal = self._view(moment, quality), self._studio.canvas.fx
         each(sample_glow, grid.count, *view, seen, visibility.records, around.array)
-        each(glow.blur, grid.count, grid, 0.0, around.array, self._half_blurred)
-        each(glow.blur, grid.count, grid, 0.45, self._half_blurred, around.array)
+        each(glow.blur, grid.count, grid, focal, False, around.array, self._half_blurred)
+        each(glow.blur, grid.count, grid, focal, True, self._half_blurred, around.array)
         return around
 
     def _shade(

@@ -1,13 +1,13 @@
 """The blurred light of the surroundings, which forward scattering lays over what is seen.
 
-It is smooth, so it is kept on a coarse grid. Each entry holds red, green, blue, and the blur's
-width in entries, which grows with the number of times that light from there is scattered.
+It is smooth, so it is kept on a coarse grid. An entry holds red, green and blue at the eye, each
+times the share of them that was scattered, and that share. The blur grows with it.
 """
 
 import math
 from typing import NamedTuple
 
-from evreef_sim.compute.maths import along, clamp, log, mix, sin_turns
+from evreef_sim.compute.maths import along, clamp, log, mix, scaled, sin_turns
 from evreef_sim.compute.ops import (
     Array,
     Index,
@@ -15,9 +15,11 @@ from evreef_sim.compute.ops import (
     Vec,
     floor,
     law,
+    maximum,
     minimum,
     put2,
     sqrt,
+    take,
     take4,
     take8,
     to_int,
@@ -28,6 +30,7 @@ from evreef_sim.render.canvas import Canvas, padded
 ENTRIES_ACROSS = 88
 RADIANS_PER_SCATTERING = 0.045  # Of the phase function's core, as seen from the eye.
 TAPS = 16
+RADII = tuple(math.sqrt(-math.log((tap + 0.5) / TAPS)) for tap in range(TAPS))
 GOLDEN_TURN = (3 - math.sqrt(5)) / 2
 
 
@@ -52,31 +55,30 @@ def entry_of(grid: Grid, at: Index) -> tuple[Real, Real]:
 
 
 @law
-def blur_width(grid: Grid, canvas: Canvas, scatterings: Real) -> Real:
-    return (
-        canvas.fx / grid.cells * RADIANS_PER_SCATTERING * sqrt(clamp(scatterings, 0.0, 12.0) + 0.2)
-    )
-
-
-@law
-def put_entry(glow: Array, at: Index, colour: Vec, width: Real) -> None:
+def put_entry(glow: Array, at: Index, colour: Vec, share: Real) -> None:
     put2(glow, 4 * to_int(at), (colour[0], colour[1]))
-    put2(glow, 4 * to_int(at) + 2, (colour[2], width))
+    put2(glow, 4 * to_int(at) + 2, (colour[2], share))
 
 
 @law
-def blur(at: Index, grid: Grid, turn: Real, source: Array, target: Array) -> None:
-    """Half of a Gaussian's variance, from taps on a spiral. Two passes at different turns fill in."""
+def blur(at: Index, grid: Grid, focal: Real, is_last: bool, source: Array, target: Array) -> None:
+    """Half of a Gaussian's variance, from taps on a spiral. The second pass fills in between.
+
+    It also divides by the share, which leaves the mean colour of the scattered light.
+    """
     column, row = entry_of(grid, at)
-    width = take4(source, 4 * to_int(at))[3]
-    total = (width * 0.0, width * 0.0, width * 0.0)
+    scatterings = -log(clamp(1.0 - take(source, 4 * to_int(at) + 3), 1e-3, 1.0))
+    width = focal / grid.cells * RADIANS_PER_SCATTERING * sqrt(maximum(scatterings, 0.0) + 0.2)
+    total, share = (width * 0.0, width * 0.0, width * 0.0), width * 0.0
     for tap in range(TAPS):
-        radius, angle = width * sqrt(-log((tap + 0.5) / TAPS)), turn + tap * GOLDEN_TURN
+        radius, angle = width * RADII[tap], tap * GOLDEN_TURN + 0.45 * is_last
         x = clamp(column + radius * sin_turns(angle + 0.25), 0.0, grid.columns - 1.0)
         y = clamp(row + radius * sin_turns(angle), 0.0, grid.rows - 1.0)
         entry = take4(source, 4 * (to_int(y + 0.5) * grid.columns + to_int(x + 0.5)))
-        total = along(total, entry[0:3], 1 / TAPS)
-    put_entry(target, at, total, width)
+        total, share = along(total, entry[0:3], 1 / TAPS), share + entry[3] * (1 / TAPS)
+    if is_last:
+        total = scaled(total, 1.0 / maximum(share, 1e-6))
+    put_entry(target, at, total, share)
 
 
 @law

@@ -8,10 +8,13 @@ from typing import NamedTuple
 from evreef_sim.compute.maths import (
     along,
     dot,
+    mix,
+    scaled,
 )
 from evreef_sim.compute.ops import (
     Array,
     Index,
+    Int,
     Real,
     Vec,
     append,
@@ -28,12 +31,18 @@ from evreef_sim.compute.ops import (
 )
 from evreef_sim.render.canvas import Canvas
 from evreef_sim.render.coverage import Raster, sample_offset
-from evreef_sim.render.glow import blur_width, entry_of, glow_at, put_entry
+from evreef_sim.render.glow import entry_of, glow_at, put_entry
 from evreef_sim.render.lamps import halo
 from evreef_sim.render.surfaces import Moment, Stage, eye_of, source_of
 from evreef_sim.render.textures import Filter
 from evreef_sim.render.visibility import touched
-from evreef_sim.render.water import LUMINANCE, left_at_depth, path_of, through_water
+from evreef_sim.render.water import (
+    LUMINANCE,
+    Path,
+    path_of,
+    through_water,
+    unblurred,
+)
 
 WHOLE, SPLIT = 1, 2  # The counters of the two lists of cells.
 
@@ -76,6 +85,28 @@ def classify(
 
 
 @law
+def _unscattered(
+    stage: Stage,
+    moment: Moment,
+    canvas: Canvas,
+    quality: Filter,
+    records: Array,
+    triangle: Int,
+    x: Real,
+    y: Real,
+    spacing: Real,
+) -> tuple[Vec, Path]:
+    """A sample's radiance at the eye, if forward scattering did not blur it."""
+    light, eye = stage.light, eye_of(moment)
+    colour, direction, range_m, at_end = source_of(
+        stage, moment, canvas, quality, records, triangle, x, y, spacing
+    )
+    path = path_of(light, eye[2], direction, range_m)
+    colour = through_water(light, path, colour, eye[2], at_end)
+    return halo(colour, moment.lamps, light, eye, direction, minimum(path.length_m, 100.0)), path
+
+
+@law
 def sample_glow(
     at: Index,
     stage: Stage,
@@ -91,24 +122,11 @@ def sample_glow(
     column, row = entry_of(grid, at)
     x, y = (column + 0.5) * grid.cells, (row + 0.5) * grid.cells
     triangle = take(triangles, 4 * (to_int(y) * canvas.columns + to_int(x)))
-    colour, direction, range_m, _ = source_of(
+    colour, path = _unscattered(
         stage, moment, canvas, quality, records, triangle, x, y, 1.0 * grid.cells
     )
-    length_m = path_of(stage.light, eye_of(moment)[2], direction, range_m).length_m
-    put_entry(glow, at, colour, blur_width(grid, canvas, stage.light.green.scattering * length_m))
-
-
-@law
-def _at_the_eye(stage: Stage, moment: Moment, source: tuple, glow: Vec) -> Vec:
-    light, eye = stage.light, eye_of(moment)
-    colour, direction, range_m, at_end = source
-    path, at_eye = path_of(light, eye[2], direction, range_m), left_at_depth(light, eye[2])
-    colour = (
-        through_water(light.red, path, colour[0], glow[0], at_eye[0], at_end[0]),
-        through_water(light.green, path, colour[1], glow[1], at_eye[1], at_end[1]),
-        through_water(light.blue, path, colour[2], glow[2], at_eye[2], at_end[2]),
-    )
-    return halo(colour, moment.lamps, light, eye, direction, minimum(path.length_m, 100.0))
+    share = 1.0 - unblurred(stage.light.green, path) + 1e-6
+    put_entry(glow, at, scaled(colour, share), share)
 
 
 @law
@@ -140,8 +158,12 @@ def shade(
         x, y = sample_offset(sample)
         x, y = left + (0.5 if count == 1 else x), top + (0.5 if count == 1 else y)
         triangle = take(triangles, 4 * cell + sample)
-        source = source_of(stage, moment, canvas, quality, records, triangle, x, y, spacing)
-        colour = _at_the_eye(stage, moment, source, around)
+        own, path = _unscattered(stage, moment, canvas, quality, records, triangle, x, y, spacing)
+        colour = (
+            mix(around[0], own[0], unblurred(stage.light.red, path)),
+            mix(around[1], own[1], unblurred(stage.light.green, path)),
+            mix(around[2], own[2], unblurred(stage.light.blue, path)),
+        )
         total = along(total, colour, where((triangle > 0) | with_background, 1.0 / count, 0.0))
     put(radiance, cell, dot(total, LUMINANCE))
     plane = canvas.columns * canvas.rows

@@ -47,7 +47,14 @@ from evreef_sim.conditions import SnowConfig
 from evreef_sim.render.canvas import padded
 from evreef_sim.render.lamps import LAMP_SIZE, Lamps, lamplight
 from evreef_sim.render.lens import Lens, on_sensor
-from evreef_sim.render.water import LUMINANCE, Daylight, left_at_depth, path_of, through_water
+from evreef_sim.render.water import (
+    LUMINANCE,
+    Daylight,
+    left_at_depth,
+    path_of,
+    through_water,
+    unblurred,
+)
 
 BOX_M = 4.0  # Specks further off than half of this are too faint to matter.
 NEAREST_M = 0.08
@@ -118,18 +125,16 @@ def speck_from_eye(specks: Array, at: Index, views: Array, row: int) -> Vec:
 
 
 @law
-def _radiance(light: Daylight, lamps: Lamps, eye: Vec, direction: Vec, range_m: Real) -> Vec:
-    """Specks are loose and pale, so they are about as bright from any side."""
+def _radiance(
+    light: Daylight, lamps: Lamps, eye: Vec, direction: Vec, range_m: Real
+) -> tuple[Vec, Real]:
+    """Also the share of it that stays sharp. Specks are about as bright from any side."""
     point = along(eye, direction, range_m)
-    at_eye, at_end = left_at_depth(light, eye[2]), left_at_depth(light, point[2])
+    at_end = left_at_depth(light, point[2])
     lit = scaled(at_end, 0.8 * light.sun + light.sky)
-    red, green, blue = scaled(lamplight(lit, lamps, light, point, scaled(direction, -1.0)), ALBEDO)
+    colour = scaled(lamplight(lit, lamps, light, point, scaled(direction, -1.0)), ALBEDO)
     path = path_of(light, eye[2], direction, range_m)
-    return (
-        through_water(light.red, path, red, 0.3 * red, at_eye[0], at_end[0]),
-        through_water(light.green, path, green, 0.3 * green, at_eye[1], at_end[1]),
-        through_water(light.blue, path, blue, 0.3 * blue, at_eye[2], at_end[2]),
-    )
+    return through_water(light, path, colour, eye[2], at_end), unblurred(light.green, path)
 
 
 @law
@@ -161,8 +166,8 @@ def find_spots(
     seen = seen & (row > -reach) & (row < lens.height + reach)
     if any_of(seen):
         here = Lamps(lamps.rows, LAMP_SIZE * lamps.count * view, lamps.count)
-        colour = _radiance(light, here, eye, scaled(offset, 1.0 / range_m), range_m)
-        peak = minimum(3.0 * radius * radius / (reach * reach), 1.0) * fading
+        colour, sharp = _radiance(light, here, eye, scaled(offset, 1.0 / range_m), range_m)
+        peak = minimum(3.0 * radius * radius / (reach * reach), 1.0) * fading * sharp
         shape = column, row, reach, peak, nearness, to_real(view), 0.0, 0.0
         slot = slot_in(len(spots) // SPOT_SIZE, counter, 0, seen)
         put16(spots, SPOT_SIZE * slot, shape + (dot(colour, LUMINANCE),) + colour + (0.0,) * 4)

@@ -28,7 +28,7 @@ LUX = 1e-5  # One, in these units.
 class Channel(NamedTuple):
     """One colour's coefficients, per metre."""
 
-    detail_loss: Real
+    blurring: Real
     light_loss: Real
     depth_loss: Real
     scattering: Real
@@ -54,7 +54,7 @@ def daylight(sun: Sun, conditions: Conditions) -> Daylight:
     turbidity = b / (b + 1)
     # Light that has been scattered runs aslant, and so is absorbed sooner.
     depth_loss = (a + 0.0113 * b + 0.61 * turbidity * a * b / (a + b + 1e-12)) / upward
-    columns = [a + b, a + 0.034 * b, depth_loss, b, b * (0.0051 + 0.0102 * turbidity)]
+    columns = [(1 - 0.034) * b, a + 0.034 * b, depth_loss, b, b * (0.0051 + 0.0102 * turbidity)]
     red, green, blue = (Channel(*row) for row in np.array(columns, np.float32).T)
     x, y, z, direct, diffuse = reals(
         level * math.cos(azimuth),
@@ -106,11 +106,7 @@ def path_of(light: Daylight, eye_z: Real, direction: Vec, range_m: Real) -> Path
 
 
 @law
-def through_water(
-    channel: Channel, path: Path, radiance: Real, glow: Real, at_eye: Real, at_end: Real
-) -> Real:
-    """What reaches the eye. `at_eye` and `at_end` are the daylight left at the path's two ends."""
-    sharp = exp(-channel.detail_loss * path.length_m)
+def _attenuated(channel: Channel, path: Path, radiance: Real, at_eye: Real, at_end: Real) -> Real:
     total = exp(-channel.light_loss * path.length_m)
     rate = channel.light_loss + channel.depth_loss * path.descent
     gentle = abs(rate * path.length_m) < 0.02  # Where the integral's closed form would cancel.
@@ -118,6 +114,21 @@ def through_water(
     lit_length = where(
         gentle, 0.5 * (at_eye + far) * path.length_m, (at_eye - far) / where(gentle, 1.0, rate)
     )
+    return radiance * total + channel.backscatter * path.daylight * lit_length
+
+
+@law
+def through_water(light: Daylight, path: Path, radiance: Vec, eye_z: Real, at_end: Vec) -> Vec:
+    """What reaches the eye, blurred or not. `at_end` is the daylight left at the far end."""
+    at_eye = left_at_depth(light, eye_z)
     return (
-        radiance * sharp + glow * (total - sharp) + channel.backscatter * path.daylight * lit_length
+        _attenuated(light.red, path, radiance[0], at_eye[0], at_end[0]),
+        _attenuated(light.green, path, radiance[1], at_eye[1], at_end[1]),
+        _attenuated(light.blue, path, radiance[2], at_eye[2], at_end[2]),
     )
+
+
+@law
+def unblurred(channel: Channel, path: Path) -> Real:
+    """The share of what reaches the eye that was never scattered."""
+    return exp(-channel.blurring * path.length_m)
