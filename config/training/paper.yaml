@@ -1,0 +1,9 @@
+# eStonefish-Scenes, sections 8.1 to 8.4: self-supervised, on static scenes.
+# The paper gives no width, number of bins, smoothness weight or decay power; those are ours.
+network: {architecture: convgru, width: 8, bins: 5}
+data: {crop_px: 256, centre_crop: true, static_only: true}
+augment: {flips: true, noise_events: 200}
+loss: {kind: photometric, smoothness: 4}
+optimiser: {kind: adamw, learning_rate: 0.004, weight_decay: 0.01, warm_up: 0.015, decay_power: 1}
+batch: 16
+steps: 68000  # 200 epochs of the paper's 5,460 samples; the warm-up is 3 of them.

@@ -1,0 +1,72 @@
+"""Losses for training. Flows are (N, 2, H, W) in pixels, and images (N, H, W)."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from evreef_flow.learning.sampling import displaced
+
+STAGE_DECAY = 0.5
+
+
+def charbonnier(error: Tensor, alpha: float = 0.45, epsilon: float = 1e-3) -> Tensor:
+    """A smooth, robust penalty (Sun et al. 2014)."""
+    return (error.square() + epsilon**2) ** alpha
+
+
+def photometric(flow: Tensor, before: Tensor, after: Tensor) -> Tensor:
+    """The mean penalty on after(x + flow) - before(x), over the points that stay in the image."""
+    images = torch.stack([after, torch.ones_like(after)], 1)
+    warped, coverage = displaced(images, flow, flow.new_ones(2)).unbind(1)
+    inside = coverage.detach() > 0.999
+    return (charbonnier(warped - before) * inside).sum() / inside.sum().clamp(min=1)
+
+
+def smoothness(flow: Tensor) -> Tensor:
+    """The mean penalty on differences between neighbours, diagonal ones too (Zhu et al. 2018)."""
+    differences = (
+        flow[..., :, 1:] - flow[..., :, :-1],
+        flow[..., 1:, :] - flow[..., :-1, :],
+        flow[..., 1:, 1:] - flow[..., :-1, :-1],
+        flow[..., 1:, :-1] - flow[..., :-1, 1:],
+    )
+    return torch.stack([charbonnier(difference).mean() for difference in differences]).mean()
+
+
+def multiscale_photometric(
+    flows: Sequence[Tensor], before: Tensor, after: Tensor, smoothness_weight: float = 0.5
+) -> Tensor:
+    """Photometric plus smoothness, averaged over flows of any size, all in full-size pixels."""
+    frames, losses = torch.stack([before, after], 1), []
+    for flow in flows:
+        shrink = _shrink(flow, before)
+        small, flow = functional.avg_pool2d(frames, shrink, ceil_mode=True), flow / shrink
+        losses.append(photometric(flow, *small.unbind(1)) + smoothness_weight * smoothness(flow))
+    return torch.stack(losses).mean()
+
+
+def supervised(flows: Sequence[Tensor], truth: Tensor, weights: Tensor) -> Tensor:
+    """Weighted mean endpoint error. Each flow counts half as much as the one after it."""
+    total, shares = truth.new_zeros(()), 0.0
+    for flow in flows:
+        if (shrink := _shrink(flow, truth)) > 1:
+            flow = functional.interpolate(flow, scale_factor=shrink, mode="bilinear")
+        difference = flow[..., : truth.shape[-2], : truth.shape[-1]] - truth
+        error = (difference.square().sum(1) + 1e-4).sqrt()
+        total, shares = STAGE_DECAY * total + (error * weights).sum(), STAGE_DECAY * shares + 1
+    return total / (shares * weights.sum().clamp(min=1))
+
+
+def differentiable(objective: Callable[[Any], tuple[float, Any]], flow: Tensor) -> Tensor:
+    """Any of `evreef_flow.contrast`'s losses of one (2, H, W) flow, inside PyTorch's autograd."""
+    value, gradient = objective(flow.detach().cpu().numpy())
+    return value + ((flow - flow.detach()) * torch.from_numpy(gradient).to(flow)).sum()
+
+
+def _shrink(flow: Tensor, full: Tensor) -> int:
+    """The power of two by which a flow is smaller, its size having been rounded up."""
+    return 1 << round(math.log2(full.shape[-1] / flow.shape[-1]))

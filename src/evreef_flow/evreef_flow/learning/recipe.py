@@ -1,0 +1,78 @@
+"""What a network is, and how it is trained."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+from evreef_data.config import Config, NonNegative, Positive, Seed, read_config, to_config
+
+Count = Annotated[int, Meta(ge=1)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+
+
+class NetworkConfig(Config, frozen=True):
+    architecture: Literal["deblur", "convgru"] = "deblur"
+    width: Annotated[int, Meta(ge=2, le=64, multiple_of=2)] = 16
+    bins: Annotated[int, Meta(ge=2, le=32)] = 8
+
+
+class DataConfig(Config, frozen=True):
+    # Each window draws its length from these, in frame intervals: a cheap range of speeds.
+    spans: Annotated[tuple[Annotated[float, Meta(gt=0, le=20)], ...], Meta(min_length=1)] = (1.0,)
+    crop_px: Annotated[int, Meta(ge=16)] = 256
+    centre_crop: bool = False
+    static_only: bool = False  # Leave out sequences with fish, caustics, snow or lamps.
+    memory_gb: Positive = 4.0  # For encoded windows; beyond it, a random choice of them is used.
+    validation_windows: Count = 200
+
+
+class AugmentConfig(Config, frozen=True):
+    flips: bool = True
+    transpose: bool = False
+    swap_polarity: bool = False
+    gain: Annotated[float, Meta(ge=1)] = 1.0  # Event counts are scaled by 1/gain to gain.
+    noise_events: NonNegative = 0.0  # Expected in each crop.
+    degrade: Share = 0.0  # Of crops, with lost events, heavy noise and hot pixels.
+    paste: Share = 0.0  # Of crops, with a patch of another crop or of stillness.
+
+
+class LossConfig(Config, frozen=True):
+    kind: Literal["supervised", "photometric"] = "supervised"
+    quiet_weight: Share = 0.2  # Supervised: of a pixel without events.
+    smoothness: NonNegative = 0.5  # Photometric: against gray levels of 0 to 255.
+
+
+class OptimiserConfig(Config, frozen=True):
+    kind: Literal["adamw", "muon"] = "adamw"
+    learning_rate: Positive = 1e-3
+    weight_decay: NonNegative = 0.01
+    warm_up: Annotated[float, Meta(gt=0, lt=1)] = 0.015  # Share of the run.
+    decay_power: NonNegative = 1.0
+    clip_norm: Positive = 1.0
+
+
+class Recipe(Config, frozen=True):
+    network: NetworkConfig = NetworkConfig()
+    data: DataConfig = DataConfig()
+    augment: AugmentConfig = AugmentConfig()
+    loss: LossConfig = LossConfig()
+    optimiser: OptimiserConfig = OptimiserConfig()
+    batch: Annotated[int, Meta(ge=1, le=4096)] = 16
+    steps: Count = 10_000
+    minutes: Positive | None = None  # If set, the schedule follows the clock and not `steps`.
+    checkpoints: Count = 20  # Each with a validation and a point on the curves.
+    seed: Seed = 0
+
+
+def read_recipe(path: Path, **options: Any) -> Recipe:
+    """Options override the file unless they are None; `steps` also clears `minutes`."""
+    values = msgspec.to_builtins(read_config(path, Recipe))
+    if options.get("steps") is not None:
+        values["minutes"] = None
+    for key, value in options.items():
+        if value is not None:
+            sections = (values[name] for name in ("network", "data") if key in values[name])
+            next(sections, values)[key] = value
+    return to_config(values, Recipe, "options")

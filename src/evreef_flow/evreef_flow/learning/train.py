@@ -1,0 +1,148 @@
+"""A training run and its folder."""
+
+import csv
+import json
+import logging
+import math
+import time
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import safetensors.torch
+import torch
+import yaml
+from tqdm import tqdm
+
+from evreef_data.errors import InputError
+from evreef_data.staging import staged
+from evreef_flow.learning.curves import curves_picture
+from evreef_flow.learning.network import open_device, read_tensors, save_weights
+from evreef_flow.learning.pool import load_pool, split_sources
+from evreef_flow.learning.recipe import Recipe
+from evreef_flow.learning.trainer import Trainer
+
+RECIPE, WEIGHTS, CHECKPOINT = "recipe.yaml", "weights.safetensors", "checkpoint.safetensors"
+LOG, CURVES = "log.csv", "curves.png"
+LONGEST_UNSAVED_S = 300.0
+
+Row = dict[str, Any]
+
+
+def train(
+    recipe: Recipe,
+    data: Path | str,
+    run: Path | str,
+    *,
+    device: str = "auto",
+    resume: bool = False,
+    force: bool = False,
+    progress: bool = False,
+) -> Row:
+    """Train on the sequences under `data`, and return the log's last row with the run's facts.
+
+    After an interruption, `resume` goes on from the last checkpoint.
+    """
+    run, where = Path(run), open_device(device)
+    saved, log = _read_checkpoint(run, recipe) if resume else ({}, [])
+    if not resume and (run / CHECKPOINT).exists() and not force:
+        raise InputError(f"{run}: already exists; add --resume to go on, or --force to replace it")
+    training, validation = split_sources(Path(data), recipe)
+    if resume:
+        pool = load_pool(training, recipe, where, validation=False, progress=progress)
+    else:
+        with staged(run, force=force, replaceable=_is_run, kind="a training run") as folder:
+            pool = load_pool(training, recipe, where, validation=False, progress=progress)
+            folder.mkdir()
+            plain = json.loads(msgspec.json.encode(recipe))
+            (folder / RECIPE).write_text(yaml.safe_dump(plain, sort_keys=False))
+    held = None
+    if validation:
+        held = load_pool(validation, recipe, where, validation=True, progress=progress)
+    else:
+        logging.warning("No ground truth to validate on; only the loss is logged.")
+    trainer = Trainer(recipe, pool)
+    if saved:
+        trainer.restore(saved)
+    try:
+        _run(trainer, held, run, log, progress)
+    except torch.OutOfMemoryError:
+        raise InputError(f"{device}: out of memory; lower `batch` or `data.memory_gb`") from None
+    return {
+        **log[-1],
+        "weights": str(run / WEIGHTS),
+        "parameters": sum(parameter.numel() for parameter in trainer.network.parameters()),
+        "windows": len(pool),
+        "device": torch.cuda.get_device_name() if pool.is_cuda else "cpu",
+    }
+
+
+def _run(
+    trainer: Trainer, held: torch.Tensor | None, run: Path, log: list[Row], progress: bool
+) -> None:
+    recipe = trainer.recipe
+
+    def share_done() -> float:
+        return seconds / (60 * recipe.minutes) if recipe.minutes else step / recipe.steps
+
+    def record() -> None:
+        errors = (math.nan, math.nan) if held is None else trainer.validate(held)
+        values = dict(
+            zip(("loss", "AEE", "zero_flow_AEE"), (trainer.mean_loss(), *errors), strict=True)
+        )
+        if step and not math.isfinite(values["loss"]):
+            raise InputError(f"{run}: diverged by step {step}; lower `optimiser.learning_rate`")
+        known = {name: round(x, 5) if math.isfinite(x) else None for name, x in values.items()}
+        log.append({"step": step, "seconds": round(seconds, 3), **known})
+        bar.set_postfix(step=step, loss=known["loss"], AEE=known["AEE"])
+        _save(trainer, run, log)
+
+    step, seconds = (log[-1]["step"], log[-1]["seconds"]) if log else (0, 0.0)
+    with tqdm(
+        total=1.0,
+        initial=min(share_done(), 1),
+        bar_format="{percentage:3.0f}%|{bar}| [{elapsed}<{remaining}{postfix}]",
+        disable=None if progress else True,
+    ) as bar:
+        if not log:
+            record()
+        while (before := share_done()) < 1:
+            started = time.perf_counter()
+            trainer.step(before if recipe.minutes else (step + 0.5) / recipe.steps)
+            step, seconds = step + 1, seconds + time.perf_counter() - started
+            bar.update(min(share_done(), 1) - bar.n)
+            due = int(share_done() * recipe.checkpoints) > int(before * recipe.checkpoints)
+            if due or seconds - log[-1]["seconds"] > LONGEST_UNSAVED_S:
+                record()
+
+
+def _save(trainer: Trainer, run: Path, log: list[Row]) -> None:
+    with staged(run / WEIGHTS, force=True) as path:
+        save_weights(trainer.network, trainer.recipe.network, path)
+    with staged(run / LOG, force=True) as path, path.open("w", newline="") as file:
+        table = csv.DictWriter(file, list(log[0]))
+        table.writeheader()
+        table.writerows(log)
+    with staged(run / CURVES, force=True) as path:
+        curves_picture(log).save(path)
+    header = {"recipe": msgspec.json.encode(trainer.recipe).decode(), "log": json.dumps(log)}
+    with staged(run / CHECKPOINT, force=True) as path:
+        path.write_bytes(safetensors.torch.save(trainer.state(), header))
+
+
+def _read_checkpoint(run: Path, recipe: Recipe) -> tuple[dict[str, torch.Tensor], list[Row]]:
+    tensors, header = read_tensors(run / CHECKPOINT)
+    if not {"recipe", "log"} <= set(header):
+        raise InputError(f"{run / CHECKPOINT}: not a checkpoint that `evreef train` wrote")
+    old, new = json.loads(header["recipe"]), json.loads(msgspec.json.encode(recipe))
+    changed = [key for key in new if old.get(key) != new[key] and key not in ("steps", "minutes")]
+    if changed:
+        raise InputError(f"{run}: was started with another `{changed[0]}`; see its {RECIPE}")
+    return tensors, json.loads(header["log"])
+
+
+def _is_run(path: Path) -> bool:
+    ours = {RECIPE, WEIGHTS, CHECKPOINT, LOG, CURVES}
+    return (path / CHECKPOINT).is_file() and all(
+        file.name in ours or file.suffix == ".partial" for file in path.iterdir()
+    )

@@ -1,0 +1,144 @@
+"""One network with its optimisers: a step, a validation, and all that a resume needs."""
+
+import math
+from contextlib import AbstractContextManager
+from types import ModuleType
+
+import torch
+from torch import Tensor
+
+from evreef_flow.learning import losses
+from evreef_flow.learning.batches import draw_batch
+from evreef_flow.learning.muon import Muon
+from evreef_flow.learning.network import build
+from evreef_flow.learning.pool import FIRED, LABELS, QUIET
+from evreef_flow.learning.recipe import OptimiserConfig, Recipe
+
+EAGER_STEPS = 3  # Let cuDNN choose its kernels before a graph is captured.
+VALIDATION_BATCH = 8
+LEAST_BFLOAT16_PX = 128  # On a CPU, bfloat16 gives garbage gradients for a 2x2 map at stride 2.
+
+
+def learning_rate(config: OptimiserConfig, done: float) -> float:
+    """A linear warm-up, then polynomial decay, by the share of the run that is done."""
+    decay = max((1 - done) / (1 - config.warm_up), 0) ** config.decay_power
+    return config.learning_rate * min(done / config.warm_up, decay)
+
+
+class Trainer:
+    def __init__(self, recipe: Recipe, pool: Tensor) -> None:
+        torch.manual_seed(recipe.seed)
+        self.recipe, self.pool, self.device = recipe, pool, pool.device
+        self.network = build(recipe.network).to(self.device)
+        self._rate = torch.zeros((), device=self.device)
+        self._losses = torch.zeros(2, device=self.device)  # Sum and count.
+        self._graph: torch.cuda.CUDAGraph | None = None
+        self._eager_steps = 0
+        self._bfloat16 = (
+            torch.cuda.is_bf16_supported(including_emulation=False)
+            if pool.is_cuda
+            else torch.cpu._is_avx512_bf16_supported()
+            and min(recipe.data.crop_px, *pool.shape[1:3]) >= LEAST_BFLOAT16_PX
+        )
+        config, kernels, others = recipe.optimiser, [], []
+        for parameter in self.network.parameters():
+            hidden = config.kind == "muon" and parameter.ndim == 4 and min(parameter.shape[:2]) > 2
+            (kernels if hidden else others).append(parameter)
+        self._optimisers: list[torch.optim.Optimizer] = [
+            torch.optim.AdamW(
+                others,
+                self._rate,
+                weight_decay=config.weight_decay,
+                fused=pool.is_cuda,
+                capturable=pool.is_cuda,
+            )
+        ]
+        if kernels:
+            self._optimisers.append(Muon(kernels, self._rate, config.weight_decay))
+
+    def step(self, done: float) -> None:
+        self._rate.fill_(learning_rate(self.recipe.optimiser, done))
+        if not self.pool.is_cuda:
+            self._step()
+        elif self._eager_steps < EAGER_STEPS:
+            self._eager_steps += 1
+            torch.cuda.synchronize()
+            with torch.cuda.stream(torch.cuda.Stream()), _tuned():
+                self._step()
+            torch.cuda.synchronize()
+        else:
+            if self._graph is None:
+                self._graph = torch.cuda.CUDAGraph()
+                with _tuned(), torch.cuda.graph(self._graph):
+                    self._step()
+            self._graph.replay()
+            torch.cuda.synchronize()  # Keeps the clock that drives the schedule honest.
+
+    def mean_loss(self) -> float:
+        """Since the last call."""
+        total, count = self._losses.tolist()
+        self._losses.zero_()
+        return total / count if count else math.nan
+
+    @torch.no_grad()
+    def validate(self, pool: Tensor) -> tuple[float, float]:
+        """AEE on valid event pixels, and zero flow's."""
+        sums = torch.zeros(3, dtype=torch.float64, device=self.device)
+        for windows in pool.split(VALIDATION_BATCH):
+            planes = windows.float().permute(0, 3, 1, 2)
+            truth, scored = planes[:, -3:-1], planes[:, -1] == FIRED
+            flow = self.network(planes[:, :-LABELS])[-1]
+            errors = [torch.hypot(*vectors.unbind(1)) for vectors in (flow - truth, truth)]
+            sums += torch.stack([(values * scored).sum() for values in (*errors, 1)])
+        error, zero_error = (sums[:2] / sums[2]).tolist()
+        return error, zero_error
+
+    def state(self) -> dict[str, Tensor]:
+        tensors = {f"network/{name}": value for name, value in self.network.state_dict().items()}
+        for i, optimiser in enumerate(self._optimisers):
+            for index, values in optimiser.state_dict()["state"].items():
+                tensors |= {f"{i}/{index}/{name}": value for name, value in values.items()}
+        tensors[f"random/{self.device.type}"] = self._random().get_rng_state()
+        return {name: value.cpu().contiguous() for name, value in tensors.items()}
+
+    def restore(self, tensors: dict[str, Tensor]) -> None:
+        tree: dict[str, dict[str, Tensor]] = {}
+        for key, value in tensors.items():
+            branch, _, name = key.rpartition("/")
+            layout = torch.channels_last if value.ndim == 4 else torch.contiguous_format
+            tree.setdefault(branch, {})[name] = value.to(memory_format=layout, copy=True)
+        self.network.load_state_dict(tree["network"])
+        for i, optimiser in enumerate(self._optimisers):
+            state = {int(k[2:]): values for k, values in tree.items() if k.startswith(f"{i}/")}
+            optimiser.load_state_dict({**optimiser.state_dict(), "state": state})
+            for group in optimiser.param_groups:
+                group["lr"] = self._rate
+        if self.device.type in tree["random"]:
+            self._random().set_rng_state(tree["random"][self.device.type])
+
+    def _random(self) -> ModuleType:
+        return torch.cuda if self.pool.is_cuda else torch.random
+
+    def _step(self) -> None:
+        config = self.recipe.loss
+        inputs, labels = draw_batch(self.pool, self.recipe)
+        with torch.autocast(self.device.type, torch.bfloat16, self._bfloat16, cache_enabled=False):
+            flows = self.network(inputs)
+        if config.kind == "supervised":
+            mark = labels[:, 2]
+            weights = (mark == FIRED) + config.quiet_weight * (mark == QUIET)
+            loss = losses.supervised(flows, labels[:, :2], weights)
+        else:
+            loss = losses.multiscale_photometric(
+                flows, labels[:, 0], labels[:, 1], config.smoothness
+            )
+        self.network.zero_grad()
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(self.network.parameters(), self.recipe.optimiser.clip_norm)
+        for optimiser in self._optimisers:
+            optimiser.step()
+        self._losses += torch.stack([loss.detach(), torch.ones_like(loss)])
+
+
+def _tuned() -> AbstractContextManager[None]:
+    return torch.backends.cudnn.flags(enabled=True, benchmark=True)
