@@ -20,7 +20,9 @@ from evreef.commands._options import PATH
 )
 @click.option("--split-fish", is_flag=True, help="Also score fish and background apart.")
 @click.option("--warp-loss", is_flag=True, help="Give the flow warp loss even with ground truth.")
-@click.option("--pictures", type=PATH, metavar="DIR", help="Write a picture of each window's error.")
+@click.option(
+    "--pictures", type=PATH, metavar="DIR", help="Write a picture of each window's error."
+)
 @click.option("--force", is_flag=True, help="Replace the pictures if they exist.")
 @click.option("--json", "as_json", is_flag=True, help="Report as JSON.")
 def command(data: Path, prediction: Path, protocol: str, as_json: bool, **options: Any) -> None:

@@ -40,7 +40,9 @@ class Trainer:
             else torch.cpu._is_avx512_bf16_supported()
             and min(recipe.data.crop_px, *pool.shape[1:3]) >= LEAST_BFLOAT16_PX
         )
-        config, kernels, others = recipe.optimiser, [], []
+        config = recipe.optimiser
+        kernels: list[Tensor] = []
+        others: list[Tensor] = []
         for parameter in self.network.parameters():
             hidden = config.kind == "muon" and parameter.ndim == 4 and min(parameter.shape[:2]) > 2
             (kernels if hidden else others).append(parameter)

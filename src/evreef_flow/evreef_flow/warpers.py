@@ -1,0 +1,80 @@
+"""Motion models: linear maps from a few parameters to a flow on a grid of points.
+
+The flow is a velocity, in pixels per window.
+"""
+
+import math
+from typing import Literal, Protocol
+
+import numpy as np
+from scipy import sparse
+
+from evreef_data.camera import Camera
+from evreef_flow.metrics import Array
+
+Model = Literal["translation", "rotation", "affine", "homography", "patches"]
+
+
+class Warper(Protocol):
+    shape: tuple[int, ...]  # Of the parameters.
+
+    def flow(self, parameters: Array) -> Array:
+        """(2, rows, columns)."""
+
+    def pull(self, gradient: Array) -> Array:
+        """From a gradient by the flow to that by the parameters."""
+
+
+class GlobalWarper:
+    """One motion for the whole image, at columns `xs` and rows `ys`.
+
+    Rotation is the camera's, about its x, y and z axes, in radians times the focal length. A
+    homography is the velocity field of a plane, with eight parameters.
+    """
+
+    def __init__(self, model: Model, camera: Camera, xs: Array, ys: Array) -> None:
+        x, y = np.meshgrid((xs - camera.cx) / camera.fx, (ys - camera.cy) / camera.fy)
+        one, zero = np.ones_like(x), np.zeros_like(x)
+        if model == "rotation":
+            fields = [(x * y, 1 + y * y), (-1 - x * x, -x * y), (y, -x)]
+        else:
+            x, y = (c * camera.fx / (max(camera.width, camera.height) / 4) for c in (x, y))
+            fields = [(one, zero), (zero, one), (x, zero), (y, zero), (zero, x), (zero, y)]
+            fields += [(x * x / 2, x * y / 2), (x * y / 2, y * y / 2)]
+            fields = fields[: {"translation": 2, "affine": 6, "homography": 8}[model]]
+        self._basis = np.array(fields, np.float32)
+        self._basis[:, 1] *= camera.fy / camera.fx
+        self.shape: tuple[int, ...] = (len(fields),)
+
+    def flow(self, parameters: Array) -> Array:
+        return np.einsum("k,kcyx->cyx", parameters.astype(np.float32), self._basis)
+
+    def pull(self, gradient: Array) -> Array:
+        return np.einsum("cyx,kcyx->k", gradient, self._basis)
+
+
+class PatchWarper:
+    """A vector at each corner of patches of about `patch_px`, blended bilinearly."""
+
+    def __init__(self, width: int, height: int, patch_px: float, xs: Array, ys: Array) -> None:
+        self.xs, self.ys = (
+            np.linspace(-0.5, side - 0.5, math.ceil(side / patch_px) + 1)
+            for side in (width, height)
+        )
+        self._across, self._down = _blend(self.xs, xs), _blend(self.ys, ys)
+        self._adjoints = self._across.T.tocsr(), self._down.T.tocsr()
+        self.shape: tuple[int, ...] = (2, len(self.ys), len(self.xs))
+
+    def flow(self, parameters: Array) -> Array:
+        planes = parameters.astype(np.float32)
+        return np.array([self._down @ (self._across @ plane.T).T for plane in planes])
+
+    def pull(self, gradient: Array) -> Array:
+        across, down = self._adjoints
+        return np.array([(across @ (down @ plane).T).T for plane in gradient])
+
+
+def _blend(nodes: Array, points: Array) -> sparse.csr_array:
+    place = np.interp(points, nodes, np.arange(len(nodes)))
+    weights = np.maximum(1 - np.abs(place[:, None] - np.arange(len(nodes))), 0)
+    return sparse.csr_array(weights.astype(np.float32))

@@ -1,0 +1,119 @@
+import json
+import shutil
+
+import h5py
+import numpy as np
+import pytest
+from PIL import Image
+
+from evreef_data import Events, Sequence, SequenceWriter
+from evreef_data.flo import write_flo
+from evreef_flow.evaluate import evaluate
+
+
+@pytest.fixture
+def sequence(tmp_path, flows):
+    """4x3 pixels moving (3, 4), then (6, 8). Column 3 is invalid, and column 0 a fish."""
+    props = {"instances": [{"id": 7, "name": "tang", "kind": "fish"}]}
+    valid, ids = np.tile([True, True, True, False], (3, 1)), np.tile([7, 1, 1, 1], (3, 1))
+    with SequenceWriter(tmp_path / "seq", (4, 3), props) as writer:
+        writer.add_events(Events([0, 0, 3, 0, 1, 2], [0] * 6, [0, 5, 99, 100, 150, 199], [1] * 6))
+        for i in range(3):
+            writer.add_flow(100 * i, (i + 1) * flows(3, 4, 4, 3), valid)
+            writer.add_instances(100 * i, ids)
+    return tmp_path / "seq"
+
+
+def save(path, fields):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with h5py.File(path, "w") as file:
+        file["flows"] = np.array(fields)
+    return path
+
+
+@pytest.mark.parametrize("count", [2, 3])
+def test_event_pixels_of_all_frames_are_pooled(sequence, tmp_path, evreef, flows, count):
+    prediction = save(tmp_path / "p" / "flow.hdf5", [flows(3, 4, 4, 3)] * count)
+    report = json.loads(evreef("evaluate", sequence, prediction.parent, "--json"))
+    assert (report["AEE"], report["Outlier"], report["pixels"]) == (15 / 4, 75, 4)
+    assert report["zero_flow"]["AEE"] == (5 + 30) / 4
+    assert evaluate(sequence, prediction, "ueof")["AEE"] == 2.5
+    assert "3.750" in evreef("evaluate", sequence, prediction)
+
+
+def test_flo_files_go_in_numerical_order(sequence, tmp_path, flows):
+    write_flo(tmp_path / "f9.flo", flows(3, 4, 4, 3))
+    write_flo(tmp_path / "f10.FLO", flows(6, 8, 4, 3))
+    assert evaluate(sequence, tmp_path)["AEE"] == 0
+
+
+def test_fish_split_and_pictures(sequence, tmp_path, evreef, flows):
+    prediction = save(tmp_path / "flow.hdf5", [flows(3, 4, 4, 3)] * 2)
+    options = ("evaluate", sequence, prediction, "--split-fish", "--pictures", tmp_path / "shots")
+    report = json.loads(evreef(*options, "--json"))
+    assert (report["fish"]["AEE"], report["background"]["AEE"]) == (2.5, 5)
+    with Image.open(tmp_path / "shots" / "000001.png") as picture:
+        assert picture.getpixel((16, 20)) == (255, 0, 0)
+    evreef(*options, refused="already exists")
+    evreef(*options, "--force")
+
+
+def test_a_dataset_pools_its_sequences(sequence, tmp_path, evreef, flows):
+    for name, scale in (("a", 0), ("deep/b", 1)):
+        shutil.copytree(sequence, tmp_path / "set" / name)
+        save(tmp_path / "p" / name / "flow.hdf5", [scale * flows(3, 4, 4, 3)] * 2)
+    report = evaluate(tmp_path / "set", tmp_path / "p")
+    assert report["AEE"] == (35 + 15) / 8
+    assert report["sequences"]["deep/b"]["AEE"] == 15 / 4
+    shutil.rmtree(tmp_path / "p" / "a")
+    evreef("evaluate", tmp_path / "set", tmp_path / "p", refused="a: no such prediction")
+
+
+@pytest.mark.parametrize(
+    ("shape", "cause"),
+    [
+        ((1, 2, 3, 4), "holds 1 fields, but the sequence needs 2 or 3"),
+        ((4, 2, 3, 4), "holds 4 fields"),
+        ((2, 2, 4, 3), "`flows` has the shape"),
+        ((2, 3, 4, 2), "`flows` has the shape"),
+    ],
+)
+def test_wrong_size_or_count(sequence, tmp_path, evreef, shape, cause):
+    prediction = save(tmp_path / "flow.hdf5", np.zeros(shape))
+    evreef("evaluate", sequence, prediction, refused=f"flow.hdf5: {cause}")
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_nan_is_refused_only_on_valid_pixels(sequence, tmp_path, evreef, bad):
+    fields = np.zeros((3, 2, 3, 4))
+    fields[2] = fields[:, :, :, 3] = bad
+    assert evaluate(sequence, save(tmp_path / "flow.hdf5", fields), warp_loss=False)["AEE"] == 8.75
+    fields[1, 0, 2, 1] = bad
+    evreef("evaluate", sequence, save(tmp_path / "flow.hdf5", fields), refused="field 1: NaN")
+
+
+def test_bad_flo_files(sequence, tmp_path, evreef, flows):
+    evreef("evaluate", sequence, tmp_path, refused="neither flow.hdf5 nor .flo")
+    write_flo(tmp_path / "0.flo", flows(0, 0, 4, 3))
+    write_flo(tmp_path / "1.flo", flows(0, 0, 3, 4))
+    evreef("evaluate", sequence, tmp_path, refused="1.flo: is 3x4")
+    write_flo(tmp_path / "1.flo", flows(np.nan, 0, 4, 3))
+    evreef("evaluate", sequence, tmp_path, refused="1.flo: NaN")
+
+
+def test_without_truth_the_warp_loss_is_given(tmp_path, record, flows):
+    sequence = record(tmp_path / "seq", flows(6, -3), labels=False)
+    right, wrong = (
+        evaluate(sequence, save(tmp_path / "flow.hdf5", [sign * flows(6, -3)] * 3))
+        for sign in (1, -1)
+    )
+    assert right["FWL"] > 1.2 > wrong["FWL"]
+    assert right["zero_flow"] == {"FWL": 1}
+
+
+def test_ewiz_covariances_add_weighted_scores(public_data, tmp_path):
+    folder = public_data / "ewiz" / "offset_cov"
+    with Sequence(folder) as sequence:
+        shape = len(sequence.frame_t_us), 2, sequence.height, sequence.width
+    report = evaluate(folder, save(tmp_path / "flow.hdf5", np.zeros(shape)))
+    assert report["AEE_w"] == report["zero_flow"]["AEE_w"] > 0

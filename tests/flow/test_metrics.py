@@ -1,0 +1,70 @@
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from evreef_flow.metrics import PROTOCOLS, Tally, angular_error, score
+
+
+def field(*vectors):
+    return np.array(vectors, float).T[:, None]
+
+
+# Errors of 0, 5, 3 and 4 px. The last is under 5% of its length.
+TRUTH = field((1, 0), (0, 0), (0, 1), (100, 0))
+FLOW = field((1, 0), (3, 4), (0, -2), (104, 0))
+ALL = np.ones((1, 4), bool)
+
+
+def test_estonefish():
+    angles = [
+        0,
+        math.acos(1 / math.sqrt(26)),
+        math.acos(-1 / math.sqrt(10)),
+        math.atan(104) - math.atan(100),
+    ]
+    assert score(FLOW, TRUTH, ALL) == pytest.approx(
+        {"AEE": 3, "AAE": sum(angles) / 4, "Outlier": 50}
+    )
+
+
+def test_ueof_counts_errors_above_each_threshold():
+    shares = {1: 75, 2: 75, 3: 50, 5: 0, 10: 0, 20: 0}
+    assert score(FLOW, TRUTH, ALL, "ueof") == {"AEE": 3} | {
+        f"ANPE@{n}": share for n, share in shares.items()
+    }
+
+
+def test_blinkflow():
+    assert score(FLOW, TRUTH, ALL, "blinkflow") == pytest.approx(
+        {"AEE": 3, "Outlier": 25, "AE": (90 + 180) / 4, "1-PE": 75, "2-PE": 75, "3-PE": 50},
+        abs=0.01,
+    )
+
+
+def test_weights_are_inverse_ellipse_areas_up_to_one():
+    matrices = [np.zeros((2, 2)), [[5, 3], [3, 5]], 0.01 * np.eye(2), np.eye(2)]
+    covariance = np.moveaxis(np.array(matrices), 0, -1)[:, :, None]
+    weights = [1, 1 / (4 * math.pi), 1, 1 / math.pi]
+    scores = score(FLOW, TRUTH, ALL, covariance=covariance)
+    assert scores["AEE_w"] == pytest.approx(np.average([0, 5, 3, 4], weights=weights))
+    angles = angular_error(FLOW, TRUTH)[0]
+    assert scores["AAE_w"] == pytest.approx(np.average(angles, weights=weights))
+
+
+def test_no_pixels_give_no_score():
+    assert set(score(FLOW, TRUTH, ~ALL).values()) == {None}
+
+
+@settings(max_examples=30, derandomize=True, deadline=None)
+@given(st.integers(0, 2**32), st.sampled_from(sorted(PROTOCOLS)))
+def test_pooling_ignores_how_pixels_fall_into_frames(seed, protocol):
+    rng = np.random.default_rng(seed)
+    flow, truth = rng.normal(0, 4, (2, 2, 5, 7))
+    first = rng.random((5, 7)) < rng.random()
+    tally = Tally(protocol)
+    tally.add(flow, truth, first)
+    tally.add(flow, truth, ~first)
+    assert tally.scores() == pytest.approx(score(flow, truth, first | ~first, protocol))
