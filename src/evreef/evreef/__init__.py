@@ -1,1 +1,3 @@
 """The evreef command and all that joins the packages."""
+
+__version__ = "0.1.0"

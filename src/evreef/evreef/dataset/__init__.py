@@ -1,0 +1,1 @@
+"""Whole datasets from a recipe."""

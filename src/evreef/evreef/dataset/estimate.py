@@ -1,0 +1,60 @@
+"""Rough time and disk use, before anything is made."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from evreef.settings import DEFAULT_DURATION_S, Settings
+from evreef_data.poses import read_tum
+
+USUAL_SIZE_PX, USUAL_FRAME_HZ, USUAL_THRESHOLD, USUAL_WIDTHS_PER_S = (346, 260), 20.0, 0.28, 0.23
+
+# At the usual settings, on one core of an AMD EPYC.
+SETUP_S = 1.0
+CORE_S_PER_S = 0.8
+EVENT_BYTES_PER_S = 3e6
+FRAME_BYTES_PER_PX = {"gray": 0.8, "flow": 3.0, "colour": 2.5, "depth": 2.5, "instances": 0.1}
+
+QUALITY_COST = {"draft": 0.5, "default": 1.0, "reference": 150.0}
+EFFECT_COST = {"fish": 0.3, "caustics": 1.2, "snow": 0.4, "lamps": 0.4}
+CAUSTICS_EVENTS = 2.0
+
+
+class Estimate(NamedTuple):
+    duration_s: float
+    core_s: float
+    bytes: float
+
+
+def estimate(settings: Settings) -> Estimate:
+    duration_s = settings.duration_s or DEFAULT_DURATION_S
+    if settings.trajectory and not settings.duration_s:
+        duration_s = read_tum(Path(settings.trajectory)).duration_s
+    width, height = settings.sensor_size or USUAL_SIZE_PX
+    area = width * height / (USUAL_SIZE_PX[0] * USUAL_SIZE_PX[1])
+    motion = width / USUAL_SIZE_PX[0] * settings.flight.image_widths_per_s / USUAL_WIDTHS_PER_S
+    effects = 1 + sum(cost for name, cost in EFFECT_COST.items() if getattr(settings, name))
+    keys = settings.frame_hz / USUAL_FRAME_HZ
+    work = (0.1 + 0.9 * area) * (keys + motion) / 2 * effects * QUALITY_COST[settings.quality]
+
+    events = area * motion**0.5 * USUAL_THRESHOLD
+    events /= float(settings.pixel.get("threshold_on", USUAL_THRESHOLD))
+    events *= CAUSTICS_EVENTS if settings.caustics else 1
+    per_px = sum(FRAME_BYTES_PER_PX.get(name, 0) for name in ("gray", "flow", *settings.outputs))
+    bytes_per_s = EVENT_BYTES_PER_S * events + per_px * width * height * settings.frame_hz
+    return Estimate(
+        duration_s, SETUP_S + CORE_S_PER_S * work * duration_s, bytes_per_s * duration_s
+    )
+
+
+def readable_time(seconds: float) -> str:
+    for unit, size in (("days", 86_400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:,.1f} {unit}"
+    return f"{seconds:.3g} s"
+
+
+def readable_size(count: float) -> str:
+    for unit, size in (("TB", 1e12), ("GB", 1e9)):
+        if count >= size:
+            return f"{count / size:,.1f} {unit}"
+    return f"{count / 1e6:.1f} MB"

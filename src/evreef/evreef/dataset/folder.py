@@ -1,0 +1,96 @@
+"""A dataset's folder: whose it is, whether it has room, and what a killed run left in it."""
+
+import logging
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+import yaml
+from filelock import FileLock, Timeout
+
+from evreef.dataset.estimate import estimate, readable_size
+from evreef.dataset.manifest import MANIFEST, Manifest, read_manifest
+from evreef.dataset.plan import Plan
+from evreef.dataset.record import RECORD
+from evreef_data.errors import InputError
+
+RECIPE, CARD, LOCK, WORK = "recipe.yaml", "card.html", ".lock", ".work"
+
+
+def recipe_text(plan: Plan) -> bytes:
+    values = msgspec.json.decode(msgspec.json.encode(plan.recipe))
+    return yaml.safe_dump(values, sort_keys=False, default_flow_style=None, encoding="utf-8")
+
+
+def require_own(folder: Path, plan: Plan, force: bool) -> Manifest | None:
+    """Refuses a folder that holds anything else. Returns the dataset that `force` replaces."""
+    if not folder.exists() or {path.name for path in folder.iterdir()} <= {LOCK, WORK}:
+        return None
+    try:
+        old = read_manifest(folder)
+    except InputError:
+        saved = folder / RECIPE
+        if (folder / LOCK).exists() and saved.exists() and saved.read_bytes() == recipe_text(plan):
+            return None
+        raise InputError(
+            f"{folder}: is not empty and has no readable {MANIFEST}; name a new folder"
+        ) from None
+    same = old.fingerprint == plan.fingerprint
+    if same and len(old.sequences) <= len(plan.sequences):
+        return None
+    if force:
+        return old
+    cause = f"{len(old.sequences)} sequences already" if same else "a different recipe"
+    raise InputError(
+        f"{folder}: holds {cause} (`{old.command}`, evreef {old.version}); "
+        "name a new folder, or add --force to replace it"
+    )
+
+
+def free_bytes(folder: Path) -> int:
+    return shutil.disk_usage(next(p for p in (folder, *folder.parents) if p.exists())).free
+
+
+def require_room(folder: Path, plan: Plan) -> None:
+    missing = (each for each in plan.sequences if not (folder / each.path).exists())
+    needed, free = sum(estimate(each.settings).bytes for each in missing), free_bytes(folder)
+    if needed > free:
+        raise InputError(
+            f"{folder}: too little disk: the dataset needs about {readable_size(needed)}, "
+            f"and {readable_size(free)} is free"
+        )
+
+
+@contextmanager
+def claimed(folder: Path, plan: Plan, force: bool) -> Iterator[Path]:
+    """Waits for any other run, then gives a fresh folder for unfinished work."""
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / LOCK)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        logging.warning("%s: waiting for another run in this folder to end.", folder)
+        lock.acquire()
+    try:
+        replaced = require_own(folder, plan, force)
+        shutil.rmtree(folder / WORK, ignore_errors=True)
+        if replaced:
+            listed = {folder / each.path for each in replaced.sequences}
+            for sequence in listed & {path.parent for path in folder.glob(f"*/*/{RECORD}")}:
+                shutil.rmtree(sequence)
+        (folder / WORK).mkdir(exist_ok=True)
+        try:
+            yield Path(tempfile.mkdtemp(dir=folder / WORK))
+        finally:
+            shutil.rmtree(folder / WORK, ignore_errors=True)
+    finally:
+        lock.release()
+
+
+def publish(workshop: Path, name: str, content: bytes) -> None:
+    """Replace one of the dataset's own files in a single step."""
+    (workshop / name).write_bytes(content)
+    (workshop / name).replace(workshop.parents[1] / name)

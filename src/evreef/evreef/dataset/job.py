@@ -1,0 +1,85 @@
+"""Making one sequence of a dataset. The same function runs on local and on Dask workers."""
+
+import logging
+import shutil
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from evreef.dataset.record import Record, intact_record, write_record
+from evreef.settings import Settings
+from evreef_data.errors import InputError
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    settings: Settings
+    made_as: str
+    target: Path
+    workshop: Path  # This run's folder for unfinished work.
+    threads: int = 1
+
+
+@dataclass(frozen=True)
+class Outcome:
+    name: str
+    record: Record | None = None
+    error: str | None = None
+    seconds: float | None = None  # None if it was already there.
+    notices: list[str] = field(default_factory=list)
+
+
+def make(job: Job) -> Outcome:
+    """Never raises, and is safe to run twice, even at once."""
+    started = time.perf_counter()
+    try:
+        if record := intact_record(job.target, job.made_as):
+            return Outcome(job.name, record)
+        with _notices() as notices:
+            record = _simulate(job)
+    except Exception as error:
+        cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+        return Outcome(job.name, error=cause.strip().partition("\n")[0])
+    return Outcome(job.name, record, None, time.perf_counter() - started, notices)
+
+
+def _simulate(job: Job) -> Record:
+    from evreef.simulate import simulate
+
+    holder = Path(tempfile.mkdtemp(".partial", f"{job.name}.", job.workshop))
+    try:
+        new = holder / "new"
+        if simulate(job.settings, new, threads=job.threads).interrupted:
+            raise InputError("interrupted")
+        record = write_record(new, job.made_as)
+        if not intact_record(job.target, job.made_as):
+            job.target.parent.mkdir(exist_ok=True)
+            if job.target.exists():
+                job.target.rename(holder / "damaged")
+            new.rename(job.target)
+        return record
+    finally:
+        shutil.rmtree(holder, ignore_errors=True)
+
+
+@contextmanager
+def _notices() -> Iterator[list[str]]:
+    """This thread's warnings, which would otherwise stay on the worker."""
+    notices: list[str] = []
+    thread = threading.get_ident()
+
+    def keep(record: logging.LogRecord) -> bool:
+        if record.thread == thread:
+            notices.append(record.getMessage())
+        return record.thread != thread
+
+    logging.root.addFilter(keep)
+    try:
+        yield notices
+    finally:
+        logging.root.removeFilter(keep)

@@ -1,0 +1,129 @@
+"""From a recipe to the settings and the split of each sequence."""
+
+import hashlib
+import logging
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from evreef import __version__
+from evreef.builtin import BUILTIN_SCENES
+from evreef.dataset.draws import Draw, drawer, merged, random_bits
+from evreef.dataset.recipe import Recipe
+from evreef.dataset.record import file_checksum
+from evreef.fish import FishConfig
+from evreef.settings import Settings, checked_settings
+from evreef_data.errors import InputError
+
+TRIAL_DRAWS = 50  # Finds a bad choice that a small dataset happens not to draw.
+
+
+@dataclass(frozen=True)
+class Planned:
+    name: str
+    split: str
+    scene: str  # Equal for sequences that show the same ground.
+    settings: Settings
+
+    @property
+    def path(self) -> str:
+        return f"{self.split}/{self.name}"
+
+
+@dataclass(frozen=True)
+class Plan:
+    recipe: Recipe
+    sequences: list[Planned]
+    fingerprint: str  # Of all that decides the data, except how many sequences there are.
+
+
+def plan_dataset(recipe: Recipe) -> Plan:
+    """The first n sequences are the same whatever the recipe's `count`."""
+    checksum = cache(lambda path: file_checksum(Path(path)))
+
+    def scene_of(settings: Settings) -> str:
+        # `reef` and `rocky` of one seed share their seabed.
+        builtin = settings.scene in BUILTIN_SCENES
+        return f"seed {settings.seed}" if builtin else f"file {checksum(settings.scene)[:16]}"
+
+    drawn = [(name, split, scene_of(each), each) for name, split, each in _drawn(recipe)]
+    names = Counter(name.lower() for name, *_ in drawn)
+    if (most := names.most_common(1)[0])[1] > 1:
+        raise InputError(f"{recipe.name}: two sequences are named {most[0]!r}")
+    splits = _splits(recipe, [(scene, split) for _, split, scene, _ in drawn])
+    sequences = [Planned(name, splits[scene], scene, each) for name, _, scene, each in drawn]
+
+    files = {each.settings.scene for each in sequences} - set(BUILTIN_SCENES)
+    files |= {each.settings.trajectory for each in sequences if each.settings.trajectory}
+    core = msgspec.structs.replace(
+        recipe, name="", description="", folder=None, count=recipe.count and 1
+    )
+    decisive = [__version__, core, sorted(map(checksum, files))]
+    digest = hashlib.sha256(msgspec.json.encode(decisive, order="sorted"))
+    return Plan(recipe, sequences, digest.hexdigest())
+
+
+def _drawn(recipe: Recipe) -> Iterator[tuple[str, str | None, Settings]]:
+    source = recipe.name
+    shared = [drawer(recipe.settings, source, "settings")]
+    shared += [drawer(each, source, f"together.{name}") for name, each in recipe.together.items()]
+
+    def settings(layers: list[Draw], name: str) -> Settings:
+        key = f"{recipe.seed}/{name}"
+        values: dict[str, Any] = {"seed": random_bits(key, "seed")}
+        for layer in (*(draw(key) for draw in layers), recipe.overrides):
+            if not isinstance(layer, dict):
+                raise InputError(f"{source}: expected a group of settings, got {layer!r:.40}")
+            values = merged(values, layer)
+        checked = checked_settings(values, source)
+        return _located(checked, Path(recipe.folder)) if recipe.folder else checked
+
+    if recipe.count:
+        for trial in range(TRIAL_DRAWS):
+            settings(shared, f"trial {trial}")
+        for name in map("{:05d}".format, range(recipe.count)):
+            yield name, None, settings(shared, name)
+    for entry in recipe.sequences:
+        layers = [*shared, drawer(entry.settings, source, entry.name)]
+        for index in range(entry.count):
+            name = entry.name if entry.count == 1 else f"{entry.name}_{index:05d}"
+            yield name, entry.split, settings(layers, name)
+
+
+def _located(settings: Settings, folder: Path) -> Settings:
+    """With its paths counted from this folder."""
+    paths = {key: getattr(settings, key) for key in ("scene", "data_dir", "trajectory")}
+    fish = settings.fish
+    return msgspec.structs.replace(
+        settings,
+        fish=fish.relative_to(folder) if isinstance(fish, FishConfig) else fish,
+        packages={name: str(folder / to) for name, to in settings.packages.items()},
+        **{key: str(folder / to) for key, to in paths.items() if to not in (None, *BUILTIN_SCENES)},
+    )
+
+
+def _splits(recipe: Recipe, wishes: list[tuple[str, str | None]]) -> dict[str, str]:
+    """Each new scene goes to an empty split, or else to the one furthest below its share."""
+    splits: dict[str, str] = {}
+    for scene, wish in wishes:
+        if wish and splits.setdefault(scene, wish) != wish:
+            raise InputError(
+                f"{recipe.name}: one scene ({scene}) is in both {splits[scene]} and {wish}; "
+                "splits may not share a scene"
+            )
+    shares = {name: s for name, s in msgspec.structs.asdict(recipe.splits).items() if s}
+    counts = Counter(splits[scene] for scene, _ in wishes if scene in splits)
+    free = [scene for scene, _ in wishes if scene not in splits]
+    for scene in free:
+        if scene not in splits:
+            splits[scene] = min(shares, key=lambda s: counts[s] and (counts[s] + 0.5) / shares[s])
+        counts[splits[scene]] += 1
+    empty = [name for name in shares if not counts[name]]
+    if empty and len(set(free)) < len(free):
+        logging.warning("Splits never share a scene, which leaves %s empty.", " and ".join(empty))
+    return splits

@@ -1,0 +1,100 @@
+"""What a recipe is, and reading one."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+from evreef.share import share_dir
+from evreef_data.config import Config, NonNegative, Seed, read_yaml, to_config
+from evreef_data.errors import InputError
+
+MAX_SEQUENCES = 100_000
+MAX_VALUES = 50_000  # In a recipe, with YAML's aliases written out.
+
+Split = Literal["train", "val", "test"]
+Count = Annotated[int, Meta(ge=1, le=MAX_SEQUENCES)]
+
+
+class Shares(Config, frozen=True):
+    train: NonNegative = 0.0
+    val: NonNegative = 0.0
+    test: NonNegative = 0.0
+
+    def __post_init__(self) -> None:
+        if not self.train + self.val + self.test > 0:
+            raise ValueError("every split's share is 0")
+
+
+class Entry(Config, frozen=True, omit_defaults=True):
+    name: Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*\Z", max_length=80)]
+    split: Split | None = None
+    count: Count = 1
+    settings: dict[str, Any] = {}  # noqa: RUF012
+
+
+class Recipe(Config, frozen=True, kw_only=True, omit_defaults=True):
+    """Each layer of settings overrides those above it."""
+
+    name: str = ""
+    description: str = ""
+    seed: Seed = 0
+    count: Count | None = None
+    splits: Shares = Shares(0.8, 0.1, 0.1)
+    settings: dict[str, Any] = {}  # noqa: RUF012
+    together: dict[str, Any] = {}  # noqa: RUF012  # Named choices among groups of settings.
+    sequences: tuple[Entry, ...] = ()
+    overrides: dict[str, Any] = {}  # noqa: RUF012  # From the command line.
+    folder: str | None = None  # That paths are relative to.
+
+    def __post_init__(self) -> None:
+        if self.count and self.sequences:
+            raise ValueError("a recipe that lists its `sequences` takes no overall `count`")
+        if not (self.count or self.sequences):
+            raise ValueError("a recipe needs a `count` or a list of `sequences`")
+        if sum(entry.count for entry in self.sequences) > MAX_SEQUENCES:
+            raise ValueError(f"more than the limit of {MAX_SEQUENCES} sequences")
+
+
+def builtin_recipes() -> dict[str, Path]:
+    return {path.stem: path for path in sorted((share_dir() / "config/datasets").glob("*.yaml"))}
+
+
+def read_recipe(
+    source: Path | str, *, seed: int | None = None, count: int | None = None, **overrides: Any
+) -> Recipe:
+    """A built-in recipe or a YAML file. `overrides` are settings for every sequence."""
+    builtin = builtin_recipes()
+    path = builtin.get(str(source), Path(source))
+    if not path.is_file():
+        raise InputError(f"{source}: no such recipe; choose {', '.join(builtin)} or a YAML file")
+    values = read_yaml(path)
+    _require_small(values, source)
+    if not isinstance(values, dict):
+        raise InputError(f"{source}: a recipe is a mapping, with `count` or `sequences`")
+    options = {"seed": seed, "count": count}
+    recipe = to_config(values | _given(options), Recipe, source)
+    return msgspec.structs.replace(
+        recipe,
+        name=recipe.name or path.stem,
+        overrides=recipe.overrides | msgspec.json.decode(msgspec.json.encode(_given(overrides))),
+        folder=None
+        if str(source) in builtin
+        else str(path.resolve().parent / (recipe.folder or "")),
+    )
+
+
+def _given(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _require_small(values: Any, source: object) -> None:
+    waiting, count = [values], 0
+    while waiting:
+        value = waiting.pop()
+        if isinstance(value, dict | list):
+            waiting += value.values() if isinstance(value, dict) else value
+            count += len(value)
+        if count > MAX_VALUES:
+            raise InputError(f"{source}: holds more than the limit of {MAX_VALUES} values")
