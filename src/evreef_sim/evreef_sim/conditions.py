@@ -43,8 +43,8 @@ def jerlov_water(jerlov: float) -> WaterConfig:
 
 
 class CausticsConfig(Config, frozen=True):
-    strength: Annotated[float, Meta(ge=0, le=1)] = 0.8
-    wavelength_m: Annotated[float, Meta(ge=0.2, le=10)] = 0.7  # The middle of the ripples'.
+    strength: Annotated[float, Meta(ge=0, le=1)] = 1.0
+    wavelength_m: Annotated[float, Meta(ge=0.2, le=10)] = 0.6  # The middle of the ripples'.
 
 
 SnowRadius = Annotated[float, Meta(ge=0.05, le=10)]

@@ -28,13 +28,14 @@ class Quality:
     sharpening: tuple[float, float] = (0.0, 0.0)  # Of keys: on smooth surfaces, at edges.
 
 
-def _shading(split_above: float, max_taps: int, level_sharpness: float) -> Shading:
-    return Shading(reals(split_above)[0], Filter(*reals(max_taps, level_sharpness)))
+def _shading(split_above: float, *filters: tuple[int, float]) -> Shading:
+    pixels, cells, samples = (Filter(*reals(*values)) for values in filters)
+    return Shading(reals(split_above)[0], (pixels, cells, samples))
 
 
 QUALITIES: dict[str, Quality] = {
     "draft": Quality(
-        shading=_shading(2.0, 1, 64),
+        shading=_shading(2.0, *[(1, 1e6)] * 3),
         quantile=0.8,
         probe_stride_px=8,
         step_px=1.5,
@@ -45,7 +46,7 @@ QUALITIES: dict[str, Quality] = {
         overlay_px=3,
     ),
     "default": Quality(
-        shading=_shading(0.004, 4, 4),
+        shading=_shading(0.004, (4, 4), (3, 1e6), (2, 1e6)),
         quantile=0.95,
         probe_stride_px=6,
         step_px=0.5,
@@ -57,7 +58,7 @@ QUALITIES: dict[str, Quality] = {
         sharpening=(-0.005, 0.025),
     ),
     "reference": Quality(
-        shading=_shading(-1.0, 16, 1),
+        shading=_shading(-1.0, *[(16, 1)] * 3),
         quantile=1.0,
         probe_stride_px=1,
         step_px=0.1,

@@ -13,7 +13,7 @@ from evreef_sim.render.film import Film, collect, develop
 from evreef_sim.render.labels import SURFACE_PLANES, Elsewhen, follow_surface, note_surface
 from evreef_sim.render.lamps import LAMP_SIZE, Lamps
 from evreef_sim.render.layers import make_key, make_overlay
-from evreef_sim.render.shading import SPLIT, WHOLE, Cells, classify, sample_glow, shade
+from evreef_sim.render.shading import CELLS, PIXELS, SPLIT, Cells, classify, sample_glow, shade
 from evreef_sim.render.surfaces import Moment
 from evreef_sim.render.visibility import EVERYWHERE, Visibility
 from evreef_sim.snowfall import Snowfall
@@ -36,7 +36,7 @@ class Renderer:
         self._visibility = Visibility(studio.device, studio.geometry, studio.canvas, studio.offsets)
         size, zeros = self._visibility.cell_count, studio.device.zeros
         self._channels, self._pixel_count = 4 if colour else 1, len(studio.pixels.x)
-        lists = zeros(size + 1, np.int32), zeros(size + 1, np.int32)
+        lists = (zeros(count + 1, np.int32) for count in (size // 4, size, size))
         self._cells = Cells(zeros(self._channels * size), zeros(size), *lists)
         self._poses, self._other_poses = (zeros(16 * (1 + len(studio.cast.actors))) for _ in "ab")
         self._waves = zeros(studio.sea.waves(0).size if studio.sea else 1)
@@ -149,13 +149,13 @@ class Renderer:
         view = affine(instant.camera_from_world)
         self._visibility.draw(triangles, self._poses, view, with_centres=with_centres)
 
-    def _view(self, moment: Moment, quality: Quality) -> tuple:
-        return self._studio.stage, moment, self._studio.canvas, quality.shading.texture_filter
+    def _view(self, moment: Moment) -> tuple:
+        return self._studio.stage, moment, self._studio.canvas
 
     def _glow(self, moment: Moment, quality: Quality) -> Loan:
         grid, visibility, each = self._studio.stage.grid, self._visibility, self._device.each
         around, seen = self._studio.pool.lend(4 * grid.count), visibility.samples.triangles
-        view, focal = self._view(moment, quality), self._studio.canvas.fx
+        view, focal = (*self._view(moment), quality.shading.filters[-1]), self._studio.canvas.fx
         each(sample_glow, grid.count, *view, seen, visibility.records, around.array)
         each(glow.blur, grid.count, grid, focal, False, around.array, self._half_blurred)
         each(glow.blur, grid.count, grid, focal, True, self._half_blurred, around.array)
@@ -167,9 +167,11 @@ class Renderer:
         """The cells that the drawing with this stamp touched."""
         visibility, cells, each = self._visibility, self._cells, self._device.each
         samples, counters, count = visibility.samples, visibility.counters, visibility.cell_count
-        rule = self._studio.canvas.columns, quality.shading.split_above, with_background
-        each(classify, count, samples, stamp, *rule, cells, counters)
-        view = *self._view(moment, quality), with_background
-        seen = samples.triangles, visibility.records, around.array
-        for which, items in ((WHOLE, cells.whole), (SPLIT, cells.split)):
-            each(shade, count, which, *view, *seen, items, counters, cells.radiance)
+        columns, shading = self._studio.canvas.columns, quality.shading
+        rule = shading.split_above, with_background
+        each(classify, count // 4, samples, stamp, columns, rule, cells, counters)
+        seen = with_background, samples.triangles, visibility.records, around.array
+        lists = (PIXELS, cells.pixels), (CELLS, cells.whole), (SPLIT, cells.split)
+        for (which, items), texture_filter in zip(lists, shading.filters, strict=True):
+            view = *self._view(moment), texture_filter
+            each(shade, len(items) - 1, which, *view, *seen, items, counters, cells.radiance)

@@ -112,6 +112,16 @@ def minus(a: Vec, b: Vec) -> Vec:
 
 
 @law
+def plus(a: Vec, b: Vec) -> Vec:
+    return a[0] + b[0], a[1] + b[1], a[2] + b[2]
+
+
+@law
+def product(a: Vec, b: Vec) -> Vec:
+    return a[0] * b[0], a[1] * b[1], a[2] * b[2]
+
+
+@law
 def scaled(a: Vec, factor: Real) -> Vec:
     return a[0] * factor, a[1] * factor, a[2] * factor
 

@@ -1,30 +1,30 @@
 """The radiance of each cell.
 
-A cell that shows one smooth surface is shaded once, at its centre; any other at all four samples.
+Light and water change slowly across a smooth surface, so they are worked out once for a pixel that
+shows one triangle, once for a cell that shows one smooth surface, and otherwise at every sample.
+The texture is read at least once a cell.
 """
 
 from typing import NamedTuple
 
-from evreef_sim.compute.maths import (
-    along,
-    dot,
-    mix,
-    scaled,
-)
+from evreef_sim.compute.maths import along, dot, either, minus, plus, product, scaled
 from evreef_sim.compute.ops import (
     Array,
     Index,
     Int,
+    Mask,
     Real,
     Vec,
+    any_of,
     append,
     first,
     law,
     maximum,
     minimum,
     put,
+    put2,
     take,
-    take4,
+    take8,
     to_int,
     to_real,
     where,
@@ -33,77 +33,109 @@ from evreef_sim.render.canvas import Canvas
 from evreef_sim.render.coverage import Raster, sample_offset
 from evreef_sim.render.glow import entry_of, glow_at, put_entry
 from evreef_sim.render.lamps import halo
-from evreef_sim.render.surfaces import Moment, Stage, eye_of, source_of
-from evreef_sim.render.textures import Filter
-from evreef_sim.render.visibility import touched
-from evreef_sim.render.water import (
-    LUMINANCE,
-    Path,
-    path_of,
-    through_water,
-    unblurred,
+from evreef_sim.render.surfaces import (
+    Moment,
+    Stage,
+    background,
+    eye_of,
+    lit_surface,
+    ray_at,
 )
+from evreef_sim.render.textures import Filter, filtered
+from evreef_sim.render.visibility import touched
+from evreef_sim.render.water import LUMINANCE, path_of, through_water, unblurred
 
-WHOLE, SPLIT = 1, 2  # The counters of the two lists of cells.
+# The counters of the lists: of pixels, of cells, and of cells that are split into their samples.
+PIXELS, CELLS, SPLIT = 1, 2, 3
 
 
 class Cells(NamedTuple):
     radiance: Array  # Planes: luminance, then red, green and blue if colour is wanted.
     nearness: Array  # Of the nearest sample; negated in a split cell.
-    whole: Array  # Lists of row << 16 | column.
+    pixels: Array  # Lists of row << 16 | column of a cell.
+    whole: Array
     split: Array
 
 
 class Shading(NamedTuple):
     split_above: Real  # Spread of a cell's nearness, as a share; negative splits every cell.
-    texture_filter: Filter
+    filters: tuple[Filter, Filter, Filter]  # For each list.
+
+
+@law
+def _alike(triangles: tuple, triangle: Int) -> Mask:
+    a, b, c, d = triangles
+    return (a == triangle) & (b == triangle) & (c == triangle) & (d == triangle)
+
+
+@law
+def _listed_cell(
+    nearness: tuple,
+    triangles: tuple,
+    item: Int,
+    rule: tuple,
+    apart: Mask,
+    cells: Cells,
+    counters: Array,
+) -> Real:
+    """List one cell where its pixel is taken `apart`. Returns its entry of `Cells.nearness`."""
+    split_above, with_background = rule
+    a, b, c, d = nearness
+    nearest, farthest = maximum(maximum(a, b), maximum(c, d)), minimum(minimum(a, b), minimum(c, d))
+    spread = where(_alike(triangles, triangles[0]), 0.0, nearest - farthest)
+    gap = spread - split_above * (nearest + 1e-9)
+    wanted = apart & ((nearest > 0.0) | with_background)
+    append(cells.whole, counters, CELLS, wanted & (gap <= 0.0), item)
+    append(cells.split, counters, SPLIT, wanted & (gap > 0.0), item)
+    return where(gap > 0.0, -nearest, nearest)
 
 
 @law
 def classify(
-    at: Index,
-    samples: Raster,
-    stamp: int,
-    columns: int,
-    split_above: Real,
-    with_background: bool,
-    cells: Cells,
-    counters: Array,
+    at: Index, samples: Raster, stamp: int, columns: int, rule: tuple, cells: Cells, counters: Array
 ) -> None:
-    if not touched(samples.stamps, first(at), stamp):
+    """For each pixel of the canvas. `rule` is `split_above`, and whether to shade the background."""
+    row = 2 * (first(at) // (columns >> 1))
+    start = row * (columns >> 1) + 2 * (first(at) & -16)
+    stamps, lower = samples.stamps, start + columns
+    if not (
+        touched(stamps, start, stamp)
+        or touched(stamps, start + 16, stamp)
+        or touched(stamps, lower, stamp)
+        or touched(stamps, lower + 16, stamp)
+    ):
         return
-    a, b, c, d = take4(samples.nearness, 4 * to_int(at))
-    i, j, k, m = take4(samples.triangles, 4 * to_int(at))
-    nearest, farthest = maximum(maximum(a, b), maximum(c, d)), minimum(minimum(a, b), minimum(c, d))
-    spread = where((i == j) & (i == k) & (i == m), 0.0, nearest - farthest)
-    gap = spread - split_above * (nearest + 1e-9)
-    put(cells.nearness, at, where(gap > 0.0, -nearest, nearest))
-    wanted = (nearest > 0.0) | with_background
-    item = at + first(at) // columns * (65536 - columns)
-    append(cells.whole, counters, WHOLE, wanted & (gap <= 0.0), item)
-    append(cells.split, counters, SPLIT, wanted & (gap > 0.0), item)
+    cell = row * (columns >> 1) + 2 * to_int(at)
+    item = cell + row * (65536 - columns)
+    a, b = take8(samples.nearness, 4 * cell), take8(samples.nearness, 4 * (cell + columns))
+    i, j = take8(samples.triangles, 4 * cell), take8(samples.triangles, 4 * (cell + columns))
+    whole = (
+        _alike(i[0:4], i[0]) & _alike(i[4:8], i[0]) & _alike(j[0:4], i[0]) & _alike(j[4:8], i[0])
+    )
+    whole = whole & (rule[0] >= 0.0)
+    append(cells.pixels, counters, PIXELS, whole & ((i[0] > 0) | rule[1]), item)
+    apart = whole ^ True
+    upper_left = _listed_cell(a[0:4], i[0:4], item, rule, apart, cells, counters)
+    upper_right = _listed_cell(a[4:8], i[4:8], item + 1, rule, apart, cells, counters)
+    lower_left = _listed_cell(b[0:4], j[0:4], item + 65536, rule, apart, cells, counters)
+    lower_right = _listed_cell(b[4:8], j[4:8], item + 65537, rule, apart, cells, counters)
+    put2(cells.nearness, cell, (upper_left, upper_right))
+    put2(cells.nearness, cell + columns, (lower_left, lower_right))
 
 
 @law
-def _unscattered(
-    stage: Stage,
-    moment: Moment,
-    canvas: Canvas,
-    quality: Filter,
-    records: Array,
-    triangle: Int,
-    x: Real,
-    y: Real,
-    spacing: Real,
-) -> tuple[Vec, Path]:
-    """A sample's radiance at the eye, if forward scattering did not blur it."""
+def _seen_through_water(
+    stage: Stage, moment: Moment, direction: Vec, range_m: Real, left: Vec, seen: Mask
+) -> tuple[Vec, Vec, Vec]:
+    """The share of a surface's light that arrives, all other light, and the share left sharp."""
     light, eye = stage.light, eye_of(moment)
-    colour, direction, range_m, at_end = source_of(
-        stage, moment, canvas, quality, records, triangle, x, y, spacing
-    )
     path = path_of(light, eye[2], direction, range_m)
-    colour = through_water(light, path, colour, eye[2], at_end)
-    return halo(colour, moment.lamps, light, eye, direction, minimum(path.length_m, 100.0)), path
+    passed, veil = through_water(light, path, eye[2], left)
+    veil = halo(veil, moment.lamps, light, eye, direction, minimum(path.length_m, 100.0))
+    if any_of(seen ^ True):
+        beyond = product(background(stage, moment, direction, left), passed)
+        veil = either(seen, veil, plus(veil, beyond))
+    return scaled(passed, where(seen, 1.0, 0.0)), veil, unblurred(light, path)
 
 
 @law
@@ -122,11 +154,24 @@ def sample_glow(
     column, row = entry_of(grid, at)
     x, y = (column + 0.5) * grid.cells, (row + 0.5) * grid.cells
     triangle = take(triangles, 4 * (to_int(y) * canvas.columns + to_int(x)))
-    colour, path = _unscattered(
+    lit, footprint, taps, range_m, left = lit_surface(
         stage, moment, canvas, quality, records, triangle, x, y, 1.0 * grid.cells
     )
-    share = 1.0 - unblurred(stage.light.green, path) + 1e-6
-    put_entry(glow, at, scaled(colour, share), share)
+    direction = ray_at(moment, canvas, x, y)[0]
+    passed, veil, sharp = _seen_through_water(stage, moment, direction, range_m, left, triangle > 0)
+    albedo = filtered(stage.atlas, taps, footprint[0], footprint[1])
+    share = 1.0 - sharp[1] + 1e-6
+    put_entry(glow, at, scaled(plus(product(product(albedo, lit), passed), veil), share), share)
+
+
+@law
+def _put_radiance(radiance: Array, canvas: Canvas, cell: Int, colour: Vec) -> None:
+    put(radiance, cell, dot(colour, LUMINANCE))
+    plane = canvas.columns * canvas.rows
+    if len(radiance) > plane:
+        put(radiance, cell + plane, colour[0])
+        put(radiance, cell + 2 * plane, colour[1])
+        put(radiance, cell + 3 * plane, colour[2])
 
 
 @law
@@ -145,29 +190,40 @@ def shade(
     counters: Array,
     radiance: Array,
 ) -> None:
-    """Shade the cells in one of the lists."""
+    """Shade what one of the lists holds."""
     if first(at) >= counters[which]:
         return
     item = take(items, minimum(at, counters[which] - 1))
-    left, top = to_real(item & 0xFFFF), to_real(item >> 16)
+    left_edge, top = to_real(item & 0xFFFF), to_real(item >> 16)
     cell = (item >> 16) * canvas.columns + (item & 0xFFFF)
-    count, spacing = (1, 1.0) if which == WHOLE else (4, 0.5)
-    around = glow_at(stage.grid, glow, left + 0.5, top + 0.5)
-    total = (left * 0.0, left * 0.0, left * 0.0)
-    for sample in range(count):
+    middle = 1.0 if which == PIXELS else 0.5
+    samples, spacing = (4, 0.5) if which == SPLIT else (1, 1.0)
+    around = glow_at(stage.grid, glow, left_edge + middle, top + middle)
+    total = (top * 0.0, top * 0.0, top * 0.0)
+    for sample in range(samples):
         x, y = sample_offset(sample)
-        x, y = left + (0.5 if count == 1 else x), top + (0.5 if count == 1 else y)
-        triangle = take(triangles, 4 * cell + sample)
-        own, path = _unscattered(stage, moment, canvas, quality, records, triangle, x, y, spacing)
-        colour = (
-            mix(around[0], own[0], unblurred(stage.light.red, path)),
-            mix(around[1], own[1], unblurred(stage.light.green, path)),
-            mix(around[2], own[2], unblurred(stage.light.blue, path)),
+        x, y = (
+            left_edge + (x if which == SPLIT else middle),
+            top + (y if which == SPLIT else middle),
         )
-        total = along(total, colour, where((triangle > 0) | with_background, 1.0 / count, 0.0))
-    put(radiance, cell, dot(total, LUMINANCE))
-    plane = canvas.columns * canvas.rows
-    if len(radiance) > plane:
-        put(radiance, cell + plane, total[0])
-        put(radiance, cell + 2 * plane, total[1])
-        put(radiance, cell + 3 * plane, total[2])
+        triangle = take(triangles, 4 * cell + sample)
+        seen, direction = triangle > 0, ray_at(moment, canvas, x, y)[0]
+        lit, footprint, taps, range_m, left = lit_surface(
+            stage, moment, canvas, quality, records, triangle, x, y, spacing
+        )
+        passed, veil, sharp = _seen_through_water(stage, moment, direction, range_m, left, seen)
+        white = product(product(lit, passed), sharp)
+        black = plus(around, product(minus(veil, around), sharp))
+        u, v, ux, vx, uy, vy = footprint
+        for quarter in range(4 if which == PIXELS else 1):
+            right, down = (quarter & 1) + 0.5 - middle, (quarter >> 1) + 0.5 - middle
+            albedo = filtered(
+                stage.atlas, taps, u + right * ux + down * uy, v + right * vx + down * vy
+            )
+            colour = plus(black, product(white, albedo))
+            total = along(total, colour, where(seen | with_background, 1.0 / samples, 0.0))
+            if sample == samples - 1:
+                _put_radiance(
+                    radiance, canvas, cell + (quarter >> 1) * canvas.columns + (quarter & 1), total
+                )
+                total = (top * 0.0, top * 0.0, top * 0.0)

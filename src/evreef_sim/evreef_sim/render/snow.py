@@ -15,6 +15,8 @@ from evreef_sim.compute.maths import (
     along,
     clamp,
     dot,
+    plus,
+    product,
     rotate,
     scaled,
     sin_turns,
@@ -134,7 +136,8 @@ def _radiance(
     lit = scaled(at_end, 0.8 * light.sun + light.sky)
     colour = scaled(lamplight(lit, lamps, light, point, scaled(direction, -1.0)), ALBEDO)
     path = path_of(light, eye[2], direction, range_m)
-    return through_water(light, path, colour, eye[2], at_end), unblurred(light.green, path)
+    passed, veil = through_water(light, path, eye[2], at_end)
+    return plus(product(colour, passed), veil), unblurred(light, path)[1]
 
 
 @law

@@ -35,7 +35,7 @@ from evreef_sim.render.coverage import Record, planes_at
 from evreef_sim.render.glow import Grid
 from evreef_sim.render.lamps import Lamps, lamplight
 from evreef_sim.render.shadows import Shadows, daylight_reaching, sunlight_past_hull
-from evreef_sim.render.textures import Filter, Footprint, filtered
+from evreef_sim.render.textures import Filter, Footprint, Taps, filtered, taps_for
 from evreef_sim.render.water import Daylight, left_at_depth
 from evreef_sim.render.waves import caustic, sky_from_below
 
@@ -97,8 +97,8 @@ def _surface(
     x: Real,
     y: Real,
     spacing: Real,
-) -> tuple[Real, Vec, Vec, Vec]:
-    """Depth, albedo, and the normal before and after the normal map."""
+) -> tuple[Real, Footprint, Taps, Vec, Vec]:
+    """Depth, how to read the albedo, and the normal before and after the normal map."""
     nearness, b, c = planes_at(record, x, y)
     depth = clamp(1.0 / maximum(nearness, 1e-9), canvas.near_m, HORIZON_M)
     b, c = clamp(b * depth, -0.5, 1.5), clamp(c * depth, -0.5, 1.5)
@@ -113,15 +113,16 @@ def _surface(
         ray = ray_through(canvas, x, y)
         along_x = along((nearness / canvas.fx, 0.0, 0.0), ray, -record[4])
         along_y = along((0.0, nearness / canvas.fy, 0.0), ray, -record[5])
+        taps = taps_for(stage.atlas, look & 0x7FFF, footprint, quality)
         tilted = _bumped(
             normal,
-            filtered(stage.atlas, look & 0x7FFF, footprint, quality),
+            filtered(stage.atlas, taps, footprint[0], footprint[1]),
             scaled(rotate(moment.world_from_camera, along_x), 1e6),
             scaled(rotate(moment.world_from_camera, along_y), 1e6),
             footprint,
         )
         bumped = either((look & 0x7FFF) > 0, tilted, normal)
-    return depth, filtered(stage.atlas, look >> 15, footprint, quality), normal, bumped
+    return depth, footprint, taps_for(stage.atlas, look >> 15, footprint, quality), normal, bumped
 
 
 @law
@@ -142,7 +143,26 @@ def eye_of(moment: Moment) -> Vec:
 
 
 @law
-def source_of(
+def ray_at(moment: Moment, canvas: Canvas, x: Real, y: Real) -> tuple[Vec, Real]:
+    """Its direction in the world, and its length for each metre of depth."""
+    ray = rotate(moment.world_from_camera, ray_through(canvas, x, y))
+    stretch = sqrt(dot(ray, ray))
+    return scaled(ray, 1.0 / stretch), stretch
+
+
+@law
+def background(stage: Stage, moment: Moment, direction: Vec, left: Vec) -> Vec:
+    light, eye = stage.light, eye_of(moment)
+    beyond = direction[2] * 0.0 + light.sky
+    if light.has_water and eye[2] > 0.0 and any_of(direction[2] < 0.0):
+        beyond = where(
+            direction[2] < 0.0, sky_from_below(moment.waves, light, eye, direction), beyond
+        )
+    return scaled(left, beyond)
+
+
+@law
+def lit_surface(
     stage: Stage,
     moment: Moment,
     canvas: Canvas,
@@ -152,31 +172,16 @@ def source_of(
     x: Real,
     y: Real,
     spacing: Real,
-) -> tuple[Vec, Vec, Real, Vec]:
-    """At a ray's far end: radiance, then the ray's direction and length, and the daylight left."""
-    light, eye = stage.light, eye_of(moment)
-    ray = rotate(moment.world_from_camera, ray_through(canvas, x, y))
-    stretch, seen = sqrt(dot(ray, ray)), triangle > 0
-    direction, range_m = scaled(ray, 1.0 / stretch), stretch * 0.0 + HORIZON_M
-    colour = left = direction
-    if any_of(seen):
-        record = take16(records, 16 * triangle)
-        depth, albedo, normal, bumped = _surface(
-            stage, moment, canvas, quality, triangle, record, x, y, spacing
-        )
-        range_m = where(seen, depth * stretch, HORIZON_M)
-        point = along(eye, direction, range_m)
-        left = left_at_depth(light, point[2])
-        daylight = _lit(
-            stage, moment, point, normal, bumped, depth * maximum(spacing, 2.0) / canvas.fx
-        )
-        lit = lamplight(scaled(left, daylight), moment.lamps, light, point, bumped)
-        colour = albedo[0] * lit[0], albedo[1] * lit[1], albedo[2] * lit[2]
-    else:
-        left = left_at_depth(light, eye[2] + direction[2] * range_m)
-    if any_of(triangle == 0):
-        beyond = range_m * 0.0 + light.sky
-        if light.has_water and eye[2] > 0.0:
-            beyond = sky_from_below(moment.waves, light, eye, direction)
-        colour = either(seen, colour, scaled(left, beyond))
-    return colour, direction, range_m, left
+) -> tuple[Vec, Footprint, Taps, Real, Vec]:
+    """A white surface's radiance; how to read its albedo; its range; the daylight left there."""
+    direction, stretch = ray_at(moment, canvas, x, y)
+    record = take16(records, 16 * triangle)
+    depth, footprint, taps, normal, bumped = _surface(
+        stage, moment, canvas, quality, triangle, record, x, y, spacing
+    )
+    range_m = where(triangle > 0, depth * stretch, HORIZON_M)
+    point = along(eye_of(moment), direction, range_m)
+    left = left_at_depth(stage.light, point[2])
+    daylight = _lit(stage, moment, point, normal, bumped, depth * maximum(spacing, 2.0) / canvas.fx)
+    lit = lamplight(scaled(left, daylight), moment.lamps, stage.light, point, bumped)
+    return lit, footprint, taps, range_m, left

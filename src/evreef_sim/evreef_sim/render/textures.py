@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from evreef_sim.compute.maths import LOG2_E, along, clamp, log, scaled
+from evreef_sim.compute.maths import LOG2_E, along, clamp, log
 from evreef_sim.compute.ops import (
     Int,
     Real,
@@ -68,32 +68,47 @@ def _ellipse(ux: Real, vx: Real, uy: Real, vy: Real) -> tuple[Real, Real, Real, 
     return long, abs(ux * vy - uy * vx) / long, du * inverse, dv * inverse
 
 
+class Taps(NamedTuple):
+    """How to average a texture over a footprint, wherever that lies."""
+
+    finer: tuple  # Two levels, as rows of the atlas.
+    coarser: tuple
+    coarser_share: Real
+    count: Real
+    du: Real  # From one tap to the next.
+    dv: Real
+
+
 @law
-def filtered(atlas: Atlas, row: Int, footprint: Footprint, quality: Filter) -> Vec:
-    """The texture whose first level is `row`, averaged over the footprint."""
-    u, v, ux, vx, uy, vy = footprint
+def taps_for(atlas: Atlas, row: Int, footprint: Footprint, quality: Filter) -> Taps:
+    """For the texture whose first level is `row`."""
+    _, _, ux, vx, uy, vy = footprint
     _, width, height, smaller = take4(atlas.levels, 4 * row)
     across, up = to_real(width), to_real(height)
     long, short, du, dv = _ellipse(ux * across, vx * up, uy * across, vy * up)
     breadth = maximum(maximum(short, long / quality.max_taps), 1 / TEXEL_SHARE)
-    taps = where(smaller > 0, clamp(floor(long / breadth + 0.7), 1.0, quality.max_taps), 1.0)
+    count = where(smaller > 0, clamp(floor(long / breadth + 0.7), 1.0, quality.max_taps), 1.0)
     # Space the taps so that they add just the variance that one tap lacks.
-    pitch = sqrt(maximum(long * long - breadth * breadth, 0.0) / maximum(taps * taps - 1.0, 1.0))
-    du, dv = du * pitch / across, dv * pitch / up
-
+    pitch = sqrt(maximum(long * long - breadth * breadth, 0.0) / maximum(count * count - 1.0, 1.0))
     detail = clamp(log(breadth * TEXEL_SHARE) * LOG2_E, 0.0, to_real(smaller))
     blend = clamp((detail - floor(detail) - 0.5) * quality.level_sharpness + 0.5, 0.0, 1.0)
     detail = floor(detail) + blend
-    total = (u * 0.0, u * 0.0, u * 0.0)
-    for coarser in range(2):
-        step = floor(detail) + coarser
-        share = (1.0 - abs(detail - step)) / taps
-        if any_of(share > 1e-4):
-            level = take4(atlas.levels, 4 * (row + minimum(to_int(step), smaller)))
-            tap = 0
-            while any_of(taps > tap):
-                offset = tap - 0.5 * (taps - 1.0)
-                weight = where((taps > tap) & (share > 1e-4), share, 0.0)
-                total = _add_bilinear(total, atlas, level, u + du * offset, v + dv * offset, weight)
-                tap += 1
-    return scaled(total, 1 / TEXEL_MAX**2)
+    finer = coarser = take4(atlas.levels, 4 * (row + to_int(detail)))
+    share = detail - floor(detail)
+    if any_of(share > 0.0):
+        coarser = take4(atlas.levels, 4 * (row + minimum(to_int(detail) + 1, smaller)))
+    return Taps(finer, coarser, share, count, du * pitch / across, dv * pitch / up)
+
+
+@law
+def filtered(atlas: Atlas, taps: Taps, u: Real, v: Real) -> Vec:
+    total, each, tap = (u * 0.0, u * 0.0, u * 0.0), 1.0 / (TEXEL_MAX**2 * taps.count), 0
+    while True:
+        offset, weight = tap - 0.5 * (taps.count - 1.0), where(taps.count > tap, each, 0.0)
+        x, y, second = u + taps.du * offset, v + taps.dv * offset, weight * taps.coarser_share
+        total = _add_bilinear(total, atlas, taps.finer, x, y, weight - second)
+        if any_of(second > 0.0):
+            total = _add_bilinear(total, atlas, taps.coarser, x, y, second)
+        tap += 1
+        if not any_of(taps.count > tap):
+            return total

@@ -106,7 +106,7 @@ def path_of(light: Daylight, eye_z: Real, direction: Vec, range_m: Real) -> Path
 
 
 @law
-def _attenuated(channel: Channel, path: Path, radiance: Real, at_eye: Real, at_end: Real) -> Real:
+def _attenuated(channel: Channel, path: Path, at_eye: Real, at_end: Real) -> tuple[Real, Real]:
     total = exp(-channel.light_loss * path.length_m)
     rate = channel.light_loss + channel.depth_loss * path.descent
     gentle = abs(rate * path.length_m) < 0.02  # Where the integral's closed form would cancel.
@@ -114,21 +114,24 @@ def _attenuated(channel: Channel, path: Path, radiance: Real, at_eye: Real, at_e
     lit_length = where(
         gentle, 0.5 * (at_eye + far) * path.length_m, (at_eye - far) / where(gentle, 1.0, rate)
     )
-    return radiance * total + channel.backscatter * path.daylight * lit_length
+    return total, channel.backscatter * path.daylight * lit_length
 
 
 @law
-def through_water(light: Daylight, path: Path, radiance: Vec, eye_z: Real, at_end: Vec) -> Vec:
-    """What reaches the eye, blurred or not. `at_end` is the daylight left at the far end."""
+def through_water(light: Daylight, path: Path, eye_z: Real, at_end: Vec) -> tuple[Vec, Vec]:
+    """The share of a radiance that reaches the eye, blurred or not, and the water's own.
+
+    `at_end` is the daylight left at the path's far end.
+    """
     at_eye = left_at_depth(light, eye_z)
-    return (
-        _attenuated(light.red, path, radiance[0], at_eye[0], at_end[0]),
-        _attenuated(light.green, path, radiance[1], at_eye[1], at_end[1]),
-        _attenuated(light.blue, path, radiance[2], at_eye[2], at_end[2]),
-    )
+    red = _attenuated(light.red, path, at_eye[0], at_end[0])
+    green = _attenuated(light.green, path, at_eye[1], at_end[1])
+    blue = _attenuated(light.blue, path, at_eye[2], at_end[2])
+    return (red[0], green[0], blue[0]), (red[1], green[1], blue[1])
 
 
 @law
-def unblurred(channel: Channel, path: Path) -> Real:
+def unblurred(light: Daylight, path: Path) -> Vec:
     """The share of what reaches the eye that was never scattered."""
-    return exp(-channel.blurring * path.length_m)
+    red, green, blue = light.red.blurring, light.green.blurring, light.blue.blurring
+    return exp(-red * path.length_m), exp(-green * path.length_m), exp(-blue * path.length_m)

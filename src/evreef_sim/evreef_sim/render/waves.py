@@ -17,7 +17,7 @@ from evreef_sim.render.water import REFRACTIVE_INDEX, Daylight
 
 WAVES = 10
 WAVE_SIZE = 8  # Turns per metre in x and y; the phase; the shift in x and y; its three derivatives.
-FOCUS = 0.62  # Root mean square of the shift's divergence.
+FOCUS = 0.78  # Root mean square of the shift's divergence.
 SOFTNESS = 0.22  # The sun's disc keeps the brightest lines to about 1 / this.
 FADING_DEPTH_M = 25.0
 SLOPE_PER_SHIFT = 1.2  # Per metre.
@@ -69,7 +69,7 @@ def caustic(waves: Array, strength: Real, light: Daylight, point: Vec, blur_m: R
         swing = focus * sin_turns(wave[0] * x + wave[1] * y + (wave[2] + 0.25))
         xx, xy, yy = xx + wave[5] * swing, xy + wave[6] * swing, yy + wave[7] * swing
     stretch = (1.0 + xx) * (1.0 + yy) - xy * xy
-    pattern = sqrt((1.0 + SOFTNESS**2) / (stretch * stretch + SOFTNESS**2))
+    pattern = sqrt((1.0 - 0.15 * focus) / (stretch * stretch + SOFTNESS**2))  # Keeps the mean.
     fading = exp(-depth * (1 / FADING_DEPTH_M + 0.15 * light.green.scattering))
     return mix(1.0, pattern, strength * fading / (1.0 + 600.0 * blur_m * blur_m))
 
