@@ -6,8 +6,8 @@ settings:
   duration_s: 10
   scene: {choice: [reef, rocky], weights: [3, 1]}
   reef:
-    clusters: {range: [25, 70]}
-    per_cluster: {range: [3, 8]}
+    clusters: {range: [20, 55]}
+    per_cluster: {range: [3, 6]}
     relief_m: {range: [0.3, 1.5]}
     depth_m: {range: [5, 10]}
   water: {choice: [I, IA, IB, II, III, 1C, 3C], weights: [2, 2, 4, 3, 1, 2, 1]}
