@@ -3,7 +3,6 @@
 import logging
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,10 +13,11 @@ from PIL import Image
 
 from evreef.flight import Flight
 from evreef.share import share_dir
+from evreef_boids.bulk import Bulk
 from evreef_boids.config import MAX_FISH, SchoolConfig
 from evreef_boids.leader import ROAM_M
 from evreef_boids.motion import Swim
-from evreef_boids.rules import BALL_SIZE, POSITION, RADIUS, VELOCITY
+from evreef_boids.rules import POSITION, VELOCITY
 from evreef_boids.schools import Schools
 from evreef_boids.stage import Stage
 from evreef_boids.water import WaterMap
@@ -26,10 +26,9 @@ from evreef_data.config import Config, read_yaml, to_config
 from evreef_data.errors import InputError
 from evreef_data.poses import Trajectory
 from evreef_scene.clearance import Obstacles, build_obstacles
-from evreef_scene.hydrodynamics import extent
 from evreef_scene.meshes import read_mesh
 from evreef_scene.model import Look, Mesh, Part, Scene
-from evreef_scene.transforms import scaling, transform_points
+from evreef_scene.transforms import scaling
 from evreef_sim.render.world import Actor
 
 MAX_SCHOOLS = 100
@@ -69,33 +68,6 @@ class FishConfig(Config, frozen=True):
             for values in self.schools
         )
         return msgspec.structs.replace(self, schools=schools)
-
-
-@dataclass(frozen=True, eq=False)
-class Bulk:
-    """The vehicle as a ball, in the camera's frame."""
-
-    centre: np.ndarray
-    radius_m: float
-
-    @classmethod
-    def of(cls, parts: Sequence[Part], body_from_camera: np.ndarray) -> "Bulk":
-        if not parts:
-            return cls(np.zeros(3), 0.0)
-        box = extent(parts)
-        low, high = box.min(axis=0), box.max(axis=0)
-        centre = transform_points(np.linalg.inv(body_from_camera), (low + high) / 2)
-        return cls(centre, math.dist(low, high) / 2)
-
-    def balls(self, world_from_camera: np.ndarray) -> np.ndarray:
-        """(n, 2, 7) for the lens and the hull, at rest, from (n, 4, 4) poses."""
-        balls = np.zeros((len(world_from_camera), 2, BALL_SIZE))
-        balls[:, :, :3] = world_from_camera[:, None, :3, 3]
-        balls[:, 1, :3] += world_from_camera[:, :3, :3] @ self.centre
-        # Fish may pass nearer to the hull than to the lens, where they would fill the picture.
-        balls[:, 1, RADIUS] = max(self.radius_m - 0.25, 0.0)
-        # A path that is cut into other pieces differs in its last bits, which boids would amplify.
-        return balls.round(6)
 
 
 class Shoal:

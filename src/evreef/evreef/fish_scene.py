@@ -12,6 +12,7 @@ from evreef.settings import DEFAULT_DURATION_S
 from evreef_data.camera import Camera
 from evreef_data.config import read_yaml, to_config
 from evreef_data.errors import InputError
+from evreef_data.handover import fish_topic
 from evreef_data.poses import Trajectory
 from evreef_scene.model import EventCamera, Scene
 from evreef_scene.motion import KeypointMotion
@@ -21,11 +22,6 @@ KEYPOINT_HZ = 5.0
 MAX_KEYPOINTS = 150_000  # About 17 MB of XML.
 
 Drive = Literal["keypoints", "topic"]
-
-
-def fish_topic(number: int) -> str:
-    """Where Stonefish's bridge listens for the `nav_msgs/Odometry` of this fish."""
-    return f"/fish/fish_{number}"
 
 
 def read_fish(path: Path | None) -> FishConfig:

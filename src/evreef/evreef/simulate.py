@@ -21,7 +21,7 @@ from evreef_data.events import US_PER_S
 from evreef_data.poses import Trajectory
 from evreef_data.writer import SequenceWriter
 from evreef_sim.imu import Imu
-from evreef_sim.simulator import Frame, Recorded
+from evreef_sim.simulator import Frame, Recorded, Simulator
 
 LEAST_POSE_HZ = 100
 
@@ -102,11 +102,18 @@ class Recording:
         self._add_frame(recorded.end)
 
     def finish(self, take: Take) -> None:
+        self.finish_flight(take.path(), take.flight.step_s, take.settings, take.simulator)
+        if self.times_us[-1] < round(take.duration_s * US_PER_S):
+            self._writer.props["interrupted_at_us"] = self.times_us[-1]
+
+    def finish_flight(
+        self, path: Trajectory, step_s: float, settings: Settings, simulator: Simulator
+    ) -> None:
+        """`path` is the camera's, with rows `step_s` apart."""
         writer, end_us = self._writer, self.times_us[-1]
         shape = writer.height, writer.width
         writer.add_flow(end_us, np.zeros((2, *shape), np.float32), np.zeros(shape, bool))
 
-        path = take.path()
         rows_us = np.rint(path.t_s * US_PER_S).astype(np.int64)
         times_us = np.union1d(rows_us[rows_us < end_us], self.times_us)
         if np.diff(times_us).max() > US_PER_S / LEAST_POSE_HZ:
@@ -114,18 +121,12 @@ class Recording:
         t_s = times_us / US_PER_S
         writer.add_poses(Trajectory.from_matrices(t_s, path.matrices(t_s)), *path.velocities(t_s))
 
-        settings = take.settings
-        imu = Imu(settings.imu, np.random.default_rng([settings.seed, *b"imu"]), take.flight.step_s)
+        imu = Imu(settings.imu, np.random.default_rng([settings.seed, *b"imu"]), step_s)
         for samples in (imu.feed(path), imu.finish()):
             writer.add_imu(*(column[samples.t_us <= end_us] for column in samples))
-        writer.props.update(seed=settings.seed, settings=settings, gray_gain=take.simulator.gain)
-        if end_us < round(take.duration_s * US_PER_S):
-            writer.props["interrupted_at_us"] = end_us
+        writer.props.update(seed=settings.seed, settings=settings, gray_gain=simulator.gain)
         if "instances" in self._outputs:
-            writer.props["instances"] = [
-                {"id": label, "name": name, "kind": kind}
-                for label, (name, kind) in enumerate(take.studio.instances, 1)
-            ]
+            writer.props["instances"] = simulator.studio.legend()
 
     def _add_frame(self, frame: Frame) -> None:
         self.times_us.append(frame.t_us)

@@ -113,6 +113,27 @@ def flight_of(settings: Settings, scene: Scene, camera: Camera) -> Flight:
     )
 
 
+def filled_in(
+    settings: Settings,
+    camera: Camera,
+    pixels: PixelConfig,
+    given: EventCamera,
+    conditions: Conditions,
+    fish: bool | FishConfig,
+) -> Settings:
+    """With what the scene and the defaults decided."""
+    return msgspec.structs.replace(
+        settings,
+        sensor_size=(camera.width, camera.height),
+        fov_deg=settings.fov_deg or given.fov_deg,
+        pixel=msgspec.to_builtins(pixels),
+        fish=fish,
+        water=conditions.water or "none",
+        caustics=conditions.caustics or False,
+        snow=conditions.snow or False,
+    )
+
+
 def frame_times_us(duration_s: float, frame_hz: float) -> Iterator[int]:
     """From 0 to the duration, inclusive; the last interval may be short."""
     end_us = round(duration_s * US_PER_S)
@@ -174,18 +195,8 @@ class Take:
             threads=threads,
         )
         self.duration_s = duration_s
-        self.settings = msgspec.structs.replace(
-            settings,
-            duration_s=duration_s,
-            sensor_size=(self.camera.width, self.camera.height),
-            fov_deg=settings.fov_deg or given.fov_deg,
-            pixel=msgspec.to_builtins(pixels),
-            fish=fish,
-            water=conditions.water or "none",
-            caustics=conditions.caustics or False,
-            snow=conditions.snow or False,
-        )
-        """With what the scene and the defaults decided filled in."""
+        settings = msgspec.structs.replace(settings, duration_s=duration_s)
+        self.settings = filled_in(settings, self.camera, pixels, given, conditions, fish)
         self._flown: list[np.ndarray] = []
 
     def record(self) -> Iterator[Recorded]:

@@ -36,6 +36,7 @@ class Schools:
         step_hz: float = STEP_HZ,
     ) -> None:
         self.water, self.step_hz, self.steps = water, float(step_hz), 0
+        self.lengths_m, self.seed = tuple(lengths_m), seed
         self.school_of = np.repeat(np.arange(len(configs)), [config.size for config in configs])
         self.states = np.zeros((len(self.school_of), STATE_SIZE))
         self.leaders: list[Leader] = []

@@ -31,6 +31,7 @@ def generate_scene(
     data_dir: Path | None = None,
     packages: Mapping[str, Path | str] | None = None,
     params: Mapping[str, str] | None = None,
+    with_vehicle: bool = True,
 ) -> tuple[Draft, list[Coral]]:
     """Nothing is written until `Draft.save`. `share` holds `assets/` and `scenarios/`.
 
@@ -52,7 +53,7 @@ def generate_scene(
         draft.add_static(
             coral.name, model.path, model.mesh, coral.look, coral.world_from_body, coral.scale
         )
-    if base is None:
+    if base is None and with_vehicle:
         _add_vehicle(draft, share.absolute(), sites, corals)
     return draft, corals
 
@@ -104,10 +105,17 @@ def _add_vehicle(draft: Draft, share: Path, sites: Sites, corals: Sequence[Coral
             "z is the depth below the surface"
         )
         return
-    vehicle = expand_scene(share / "scenarios" / "bluerov2.scn")
-    for element in renamed_files(vehicle, share.joinpath):
-        if element.tag == "robot":
-            element.findall("world_transform")[0].attrib = pose_attributes(start)
-            draft.root.append(element)
-        else:
-            draft.section(element.tag).extend(element)
+    add_bluerov2(draft, share, start)
+
+
+def add_bluerov2(draft: Draft, share: Path, start: np.ndarray) -> Element:
+    """Returns its `<robot>`."""
+    vehicle = renamed_files(expand_scene(share / "scenarios" / "bluerov2.scn"), share.joinpath)
+    (robot,) = vehicle.findall("robot")
+    robot.set("name", draft.unused_name("bluerov2"))
+    robot.findall("world_transform")[0].attrib = pose_attributes(start)
+    for section in vehicle:
+        if section is not robot:
+            draft.section(section.tag).extend(section)
+    draft.root.append(robot)
+    return robot

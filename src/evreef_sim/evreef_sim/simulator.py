@@ -93,6 +93,10 @@ class Simulator:
         self._film: Film
 
     @property
+    def studio(self) -> Studio:
+        return self._studio
+
+    @property
     def gain(self) -> float:
         """From luminance to gray before gamma, with white at 1. The first frame sets it."""
         return float(self._film.gains[0])
@@ -105,7 +109,7 @@ class Simulator:
         (instant,) = self._studio.instants(first, [first.start_us])
         luminance, self._film = meter(self._renderer(), instant)
         shot = self._shoot(first, None)
-        pixels = PixelArray(self._studio.device, self._config, luminance, self.gain, self._seed)
+        pixels = PixelArray(self._studio.device, self._config, luminance, self.gain, self._seed, curved=self._quality.warps)
         threads = ThreadPoolExecutor(self._threads) if self._ahead else Inline()
         painters = threads if self._studio.device.renders_in_threads else Inline()
         try:

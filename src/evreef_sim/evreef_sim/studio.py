@@ -109,6 +109,13 @@ class Studio:
             grid=grid_for(self.canvas),
         )
 
+    def legend(self) -> list[dict[str, Any]]:
+        """What each instance label stands for, as props.json lists it."""
+        return [
+            {"id": label, "name": name, "kind": kind}
+            for label, (name, kind) in enumerate(self.instances, 1)
+        ]
+
     def _placed(self, tables: Any) -> Any:
         """A named tuple with its arrays moved to the device."""
         upload = self.device.upload

@@ -76,7 +76,7 @@ class Vehicle:
         physics_hz: float = 300.0,
         body_from_tracked: np.ndarray | None = None,
     ) -> None:
-        self.robot, self.physics_hz, self.steps = robot, physics_hz, 0
+        self.robot, self.ocean, self.physics_hz, self.steps = robot, ocean, physics_hz, 0
         self.hull = make_hull(robot, ocean, hydrodynamics)
         self._obstacles = build_obstacles([]) if obstacles is None else obstacles
         tracked = np.eye(4) if body_from_tracked is None else body_from_tracked
