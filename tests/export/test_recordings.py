@@ -199,10 +199,10 @@ def test_libcaer_cmp_bags_with_and_without_metadata(converted, tmp_path, storage
 
 
 @pytest.mark.parametrize("storage", ["MCAP", "SQLITE3"])
-def test_a_truncated_bag_is_named(converted, tmp_path, storage):
+def test_a_bag_with_nothing_readable_is_named(converted, tmp_path, storage):
     bag = write_bag(tmp_path / "bag", storage, ["/events"])
     file = next(bag.glob("bag*"))
-    file.write_bytes(file.read_bytes()[: file.stat().st_size // 2])
+    file.write_bytes(file.read_bytes()[:200])
     with pytest.raises(InputError, match="truncated or damaged bag"):
         converted(bag)
 

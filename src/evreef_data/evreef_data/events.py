@@ -66,7 +66,12 @@ class Events:
 
     def sorted(self) -> "Events":
         """In time order; events at the same time keep their order."""
-        return self if self.is_sorted() else self[np.argsort(self.t, kind="stable")]
+        if self.is_sorted():
+            return self
+        first_us = int(self.t.min())
+        is_brief = int(self.t.max()) - first_us < 1 << 16  # NumPy sorts 16-bit keys by counting.
+        keys = (self.t - first_us).astype(np.uint16) if is_brief else self.t
+        return self[np.argsort(keys, kind="stable")]
 
     def between(self, start_us: int, end_us: int) -> "Events":
         """The sorted events in [start, end), without a copy."""

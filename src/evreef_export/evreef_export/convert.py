@@ -17,9 +17,9 @@ from evreef_export.source import Options, Source
 FORMATS = "AEDAT 4, Prophesee RAW, DAT and HDF5, bags, text, CSV, MVSEC, DSEC, v2e, UEOF, BlinkFlow"
 BY_SIGNATURE = {
     b"#!AER-DAT4": "aedat4.open_aedat4",
-    b"#ROSBAG": "event_packets.open_bag",
-    b"\x89MCAP": "event_packets.open_bag",
-    b"SQLite format 3": "event_packets.open_bag",
+    b"#ROSBAG": "bag_source.open_bag",
+    b"\x89MCAP": "bag_source.open_bag",
+    b"SQLite format 3": "bag_source.open_bag",
     b"\x89HDF": "datasets.open_hdf5_file",
 }
 BY_SUFFIX = {
@@ -114,7 +114,7 @@ def _importer(path: Path) -> str:
         if (path / layout.PROPS).exists():
             return "mend.open_sequence"
         if any(any(path.glob(pattern)) for pattern in ("metadata.yaml", "*.db3", "*.mcap")):
-            return "event_packets.open_bag"
+            return "bag_source.open_bag"
         return "datasets.open_folder"
     with path.open("rb") as file:
         head = file.read(32)

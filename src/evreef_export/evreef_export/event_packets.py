@@ -1,7 +1,6 @@
 """Bags of event_camera_msgs/EventPacket, in the encodings evt3, mono, libcaer and libcaer_cmp."""
 
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,9 +8,11 @@ from numpy.typing import NDArray
 
 from evreef_data.errors import InputError
 from evreef_data.events import Events
-from evreef_export.bags import Bag
+from evreef_data.messages import microseconds_from_ns
+from evreef_data.writer import SequenceWriter
+from evreef_export.bags import Bag, Topic
 from evreef_export.prophesee import Evt3Decoder
-from evreef_export.source import Options, Source, Unwrapper, microseconds_from_ns
+from evreef_export.source import Source, Unwrapper
 
 PACKET_TYPES = ("event_camera_msgs/msg/EventPacket", "event_array_msgs/msg/EventArray")
 PACKET_DEFINITION = """std_msgs/Header header
@@ -26,21 +27,16 @@ uint8[] events
 TIME_HIGH, TIME_LOW, COLUMN, ONE_ROW, BASE_ROW, EIGHT_ROWS = range(6)  # libcaer_cmp's words.
 
 
-def open_bag(path: Path, options: Options) -> Source:
-    with Bag(path) as bag:
-        candidates = [
-            topic.name
-            for topic in bag.topics.values()
-            if topic.type in PACKET_TYPES
-            and topic.count
-            and _first(bag, topic.name).encoding != "trigger"
-        ]
-        topic = bag.choose(candidates, options.topic, "camera events").name
-        first = _first(bag, topic)
+def holds_packets(bag: Bag, topic: Topic) -> bool:
+    return topic.type in PACKET_TYPES and _first(bag, topic.name).encoding != "trigger"
+
+
+def packet_source(bag: Bag, topic: str) -> Source:
+    path, first = bag.path, _first(bag, topic)
     if first.encoding not in ("evt3", *DECODERS):
         raise InputError(f"{path}: {topic} has the unknown encoding {first.encoding!r}")
 
-    def read(_: object) -> Iterator[Events]:
+    def read(writer: SequenceWriter) -> Iterator[Events]:
         evt3 = Evt3Decoder() if first.encoding == "evt3" else None
         with Bag(path) as bag:
             for packet in _packets(bag, topic):
@@ -51,6 +47,7 @@ def open_bag(path: Path, options: Options) -> Source:
                 if len(packet.events) % word_bytes or packet.is_bigendian:
                     raise InputError(f"{path}: packet {packet.seq} is truncated or big-endian")
                 yield decode(packet.events.view(f"<u{word_bytes}"), int(packet.time_base))
+            bag.report_losses(writer.props)
 
     size = (first.width, first.height) if first.width and first.height else None
     return Source(f"bag, {first.encoding}", read, size, props={"topic": topic})

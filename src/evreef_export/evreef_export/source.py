@@ -24,7 +24,10 @@ class Options:
     sensor_size: tuple[int, int] | None = None  # Width, height.
     time_unit: str | None = None  # Of text files.
     columns: str | None = None  # Of text files, such as "x,y,p,t".
-    topic: str | None = None  # Of bags.
+    topic: str | None = None  # Of a bag's events.
+    image_topic: str | None = None
+    flow_topic: str | None = None
+    mend: bool = True  # Whether the events of Stonefish's bridge are moved to their true times.
     side: str = "left"  # Of stereo datasets.
     flow_ms: float | None = None  # The length of BlinkFlow's flow windows.
     flow_scale: tuple[float, float] = (1.0, 1.0)  # These three mend a sequence.
@@ -82,7 +85,3 @@ class Unwrapper:
             ticks += turns * self._period
             self._last = int(ticks[-1])
         return ticks
-
-
-def microseconds_from_ns(t_ns: Any) -> Any:
-    return (t_ns + 500) // 1000

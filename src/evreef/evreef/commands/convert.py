@@ -21,6 +21,9 @@ SHIFT = click.IntRange(-(10**16), 10**16)
 )
 @click.option("--columns", metavar="t,x,y,p", help="A text file's column order; _ skips one.")
 @click.option("--topic", help="A bag's event topic, if it has several.")
+@click.option("--image-topic", help="A bag's image topic, likewise.")
+@click.option("--flow-topic", help="A bag's flow topic, likewise.")
+@click.option("--mend/--no-mend", default=True, help="Retime the events of Stonefish's bridge.")
 @click.option(
     "--side",
     type=click.Choice(["left", "right"]),

@@ -1,0 +1,61 @@
+"""`evreef stage`."""
+
+import os
+from pathlib import Path
+from typing import Any, Literal
+
+import click
+
+from evreef.commands._options import PATH, scene_file_options, sensor_size
+
+
+class Unset(click.Command):
+    """Launch files cannot leave an option out, so `--option=` with no value counts as absent."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        given = [
+            arg
+            for arg in args
+            if not (arg.startswith("--") and arg.partition("=")[1:] == ("=", ""))
+        ]
+        return super().parse_args(ctx, given)
+
+
+@click.command(cls=Unset)
+@click.option("--scene", metavar="reef|rocky|FILE.scn", help="[default: reef]")
+@click.option("-o", "--output", type=PATH, help="[default: evreef/stage_DOMAIN in ROS's home]")
+@click.option("--backend", type=click.Choice(["embedded", "stonefish"]), default="embedded")
+@click.option("--pilot", type=click.Choice(["joystick", "autopilot"]), default="joystick")
+@click.option("--joystick", type=PATH, metavar="FILE.yaml", help="The mapping of the sticks.")
+@click.option("--seed", type=int, help="[default: 0]")
+@click.option("--camera", type=click.Choice(["down", "front"]), help="[default: down]")
+@click.option("--fish", type=bool, default=False, metavar="true|false", help="Schools of fish.")
+@click.option("--duration", "duration_s", type=float, help="Seconds.  [default: until stopped]")
+@click.option("--sensor-size", metavar="WxH", callback=sensor_size, help="[default: 346x260]")
+@click.option("--quality", type=click.Choice(["draft", "default", "reference"]))
+@click.option("--config", type=PATH, metavar="FILE.yaml", help="Settings; options override them.")
+@scene_file_options
+@click.option("--force", is_flag=True, help="Replace the stage that -o names.")
+def command(
+    output: Path | None,
+    backend: Literal["embedded", "stonefish"],
+    pilot: str,
+    joystick: Path | None,
+    config: Path | None,
+    force: bool,
+    **options: Any,
+) -> None:
+    """Write the files that the ROS nodes read, and print their folder. Launch runs this."""
+    from evreef.settings import read_settings
+    from evreef.stage import read_joystick, write_stage
+
+    home = Path(os.environ.get("ROS_HOME") or Path.home() / ".ros")
+    folder = output or home / "evreef" / f"stage_{os.environ.get('ROS_DOMAIN_ID') or 0}"
+    write_stage(
+        read_settings(config, **options),
+        read_joystick(joystick) if pilot == "joystick" else None,
+        folder,
+        backend=backend,
+        force=force or output is None,
+    )
+    click.echo(folder.absolute(), nl=False)

@@ -1,0 +1,20 @@
+<?xml version="1.0"?>
+<package format="3">
+  <name>evreef_boids</name>
+  <version>0.1.0</version>
+  <description>Schools of fish</description>
+  <maintainer email="evreef@example.org">The evreef authors</maintainer>
+  <license>MIT</license>
+
+  <exec_depend>evreef_data</exec_depend>
+  <exec_depend>evreef_scene</exec_depend>
+  <exec_depend>geometry_msgs</exec_depend>
+  <exec_depend>nav_msgs</exec_depend>
+  <exec_depend>rclpy</exec_depend>
+  <exec_depend>std_msgs</exec_depend>
+  <exec_depend>visualization_msgs</exec_depend>
+
+  <export>
+    <build_type>ament_python</build_type>
+  </export>
+</package>

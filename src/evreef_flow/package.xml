@@ -1,0 +1,14 @@
+<?xml version="1.0"?>
+<package format="3">
+  <name>evreef_flow</name>
+  <version>0.1.0</version>
+  <description>Optical flow from events: metrics, losses and estimators</description>
+  <maintainer email="evreef@example.org">The evreef authors</maintainer>
+  <license>MIT</license>
+
+  <exec_depend>evreef_data</exec_depend>
+
+  <export>
+    <build_type>ament_python</build_type>
+  </export>
+</package>

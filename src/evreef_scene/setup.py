@@ -1,0 +1,16 @@
+"""For colcon. pip uses the pyproject.toml at the top of the workspace."""
+
+from setuptools import find_packages, setup
+
+NAME = "evreef_scene"
+
+setup(
+    name=NAME,
+    version="0.1.0",
+    packages=find_packages(),
+    package_data={NAME: ["py.typed"]},
+    data_files=[
+        ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
+        (f"share/{NAME}", ["package.xml"]),
+    ],
+)

@@ -1,0 +1,15 @@
+<?xml version="1.0"?>
+<package format="3">
+  <name>evreef_scenegen</name>
+  <version>0.1.0</version>
+  <description>Grows seabeds, corals and fish, and places them</description>
+  <maintainer email="evreef@example.org">The evreef authors</maintainer>
+  <license>MIT</license>
+
+  <exec_depend>evreef_data</exec_depend>
+  <exec_depend>evreef_scene</exec_depend>
+
+  <export>
+    <build_type>ament_python</build_type>
+  </export>
+</package>
