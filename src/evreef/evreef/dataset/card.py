@@ -107,7 +107,8 @@ def _row(each: Listed) -> tuple[str, ...]:
 
 
 def _count(value: float) -> str:
-    size, unit = (1e6, "M") if value >= 999_500 else (1e3, "k")
+    units = (1e9, "G"), (1e6, "M"), (1e3, "k"), (1.0, "")
+    size, unit = next((pair for pair in units if value >= 0.9995 * pair[0]), units[-1])
     return f"{value / size:.3g}{unit}"
 
 

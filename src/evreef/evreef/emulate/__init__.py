@@ -1,0 +1,1 @@
+"""Events from a video or a folder of frames."""

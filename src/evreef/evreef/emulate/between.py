@@ -1,0 +1,76 @@
+"""Linear luminance of frames, and of the instants between two."""
+
+import math
+from functools import cache
+
+import numpy as np
+
+from evreef_data.errors import require_extra
+from evreef_data.geometry import pixel_grid
+
+LUMINANCE_OF_RGB = np.array([0.2126, 0.7152, 0.0722], np.float32)
+STEP_PX = 1.0
+
+
+@cache
+def _linear_of_srgb(top: int) -> np.ndarray:
+    coded = np.arange(top + 1) / top
+    linear = np.where(coded <= 0.04045, coded / 12.92, ((coded + 0.055) / 1.055) ** 2.4)
+    return linear.astype(np.float32)
+
+
+@cache
+def _srgb_of_linear() -> np.ndarray:
+    """Bytes, for 16-bit linear values."""
+    edges = _linear_of_srgb(510)[1::2]
+    return np.searchsorted(edges, np.arange(65536) / 65535).astype(np.uint8)
+
+
+def luminance_of(frame: np.ndarray) -> np.ndarray:
+    """White is 1."""
+    table = _linear_of_srgb(np.iinfo(frame.dtype).max)
+    if frame.ndim == 2:
+        return table.take(frame)
+    red, green, blue = (table.take(frame[..., i]) * w for i, w in enumerate(LUMINANCE_OF_RGB))
+    return red + green + blue
+
+
+def gray_of(luminance: np.ndarray) -> np.ndarray:
+    return _srgb_of_linear().take(np.rint(luminance * 65535).astype(np.uint16))
+
+
+class Between:
+    """Both frames are warped to the instant along their flows, and cross-faded."""
+
+    def __init__(
+        self, first: np.ndarray, last: np.ndarray, forward: np.ndarray, backward: np.ndarray
+    ) -> None:
+        """(H, W) luminance, and (2, H, W) flow from each frame to the other."""
+        self._cv2 = require_extra("cv2", "convert", "emulate")
+        height, width = first.shape
+        self._last = last
+        # A cubic overshoots beside bright edges; in roots that stays clear of black.
+        self._roots = np.sqrt(first), np.sqrt(last)
+        self._grid = np.dstack(tuple(pixel_grid(width, height)))
+        self._flows = np.dstack(tuple(forward)), np.dstack(tuple(backward))
+        self._ones = np.ones_like(first)
+        longest_px = math.sqrt(max(np.square(f).sum(axis=0).max() for f in (forward, backward)))
+        self.steps = max(math.ceil(min(longest_px, math.hypot(width, height)) / STEP_PX), 1)
+        """So many that nothing moves more than a pixel in one."""
+
+    def at(self, share: float) -> np.ndarray:
+        if share >= 1:
+            return self._last
+        (a, seen_a), (b, seen_b) = self._warped(0, share), self._warped(1, 1 - share)
+        roots = self._cv2.blendLinear(a, b, seen_a * (1 - share), seen_b * share)
+        return np.square(np.maximum(roots, 0, out=roots), out=roots)
+
+    def _warped(self, side: int, share: float) -> tuple[np.ndarray, np.ndarray]:
+        """The frame after this share of its flow, and a weight that is low outside its borders."""
+        cv2, flow, edge = self._cv2, self._flows[side], self._cv2.BORDER_REPLICATE
+        source = cv2.scaleAdd(flow, -share, self._grid)
+        flow_there = cv2.remap(flow, source, None, cv2.INTER_LINEAR, borderMode=edge)
+        source = cv2.scaleAdd(flow_there, -share, self._grid)
+        roots = cv2.remap(self._roots[side], source, None, cv2.INTER_CUBIC, borderMode=edge)
+        seen = cv2.remap(self._ones, source, None, cv2.INTER_LINEAR, borderValue=0.01)
+        return roots, seen * 1000  # blendLinear adds 1e-5 to the sum of the weights.

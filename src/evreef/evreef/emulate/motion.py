@@ -1,0 +1,59 @@
+"""Flow between two frames: exact from depth and poses, or else estimated."""
+
+from typing import Any
+
+import numpy as np
+
+from evreef_data.camera import Camera, plumb_bob
+from evreef_data.compose import inside, sample
+from evreef_data.errors import require_extra
+from evreef_data.geometry import pixel_grid
+from evreef_data.streams import Flow
+from evreef_sim.render.labels import FLOW_STEPS_PER_PX
+
+# UEOF's occlusion test (section 3.4).
+NEAR_M, TOLERANCE_M = 0.1, 0.01
+FAR_M = 1e6
+MAX_FLOW_PX = 3e4
+
+
+class RigidMotion:
+    """The flow of a still scene."""
+
+    def __init__(self, camera: Camera) -> None:
+        self._camera = camera
+        rays = np.moveaxis(camera.rays(), -1, 0)
+        self._has_ray = np.isfinite(rays[0])
+        self._rays = np.stack([*np.nan_to_num(rays), np.ones_like(rays[0])]).astype(np.float32)
+        self._grid = pixel_grid(camera.width, camera.height)
+        # Further out than any pixel's ray, a distorting lens's polynomial may fold back.
+        self._reach = 1.1 * np.nanmax(np.square(rays).sum(axis=0))
+
+    def flow(self, depth_m: np.ndarray, to_from: np.ndarray, other_depth_m: np.ndarray) -> Flow:
+        """`to_from` takes points from this frame's camera to the other's."""
+        camera, matrix = self._camera, to_from.astype(np.float32)
+        points = np.einsum("ij,jyx->iyx", matrix[:3, :3], self._rays) * depth_m
+        x, y, z = points + matrix[:3, 3, None, None]
+        ahead = np.maximum(z, np.float32(1e-3))
+        x, y = (x / ahead).clip(-1e3, 1e3), (y / ahead).clip(-1e3, 1e3)
+        visible = (z > NEAR_M) & (x * x + y * y < self._reach)
+        if camera.is_distorted:
+            x, y = plumb_bob(x, y, *camera.distortion)
+        x, y = camera.fx * x + camera.cx, camera.fy * y + camera.cy
+        visible &= inside(x, y, camera.width, camera.height)
+        there_m = sample(np.where(other_depth_m > 0, other_depth_m, np.float32(FAR_M)), x, y)
+        visible &= z <= there_m + TOLERANCE_M
+        seen = (depth_m > 0) & self._has_ray
+        flow = (np.stack((x, y)) - self._grid).clip(-MAX_FLOW_PX, MAX_FLOW_PX) * seen
+        return Flow(np.rint(flow * FLOW_STEPS_PER_PX) / FLOW_STEPS_PER_PX, seen & visible)
+
+
+class EstimatedMotion:
+    """Dense inverse search (Kroeger et al., 2016). Good for interpolating; never a label."""
+
+    def __init__(self) -> None:
+        cv2 = require_extra("cv2", "convert", "emulate")
+        self._search: Any = cv2.DISOpticalFlow_create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+
+    def flow(self, gray: np.ndarray, other_gray: np.ndarray) -> np.ndarray:
+        return np.moveaxis(self._search.calc(gray, other_gray, None), -1, 0)
