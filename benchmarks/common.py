@@ -18,6 +18,7 @@ from evreef_sim.fidelity import half_pixel_us, pair_events
 class Run(NamedTuple):
     stretches: list
     events: Events
+    take: Take
 
     @property
     def flow_px_per_s(self):
@@ -34,10 +35,12 @@ class Run(NamedTuple):
         return np.array(masks)[np.searchsorted(starts, events.t, "right") - 1, events.y, events.x]
 
 
-def run(**options):
-    """A whole take in memory."""
-    stretches = list(Take(read_settings(**options), threads=usable_cores()).record())
-    return Run(stretches, Events.concatenate(s.events for s in stretches))
+def run(stage=None, flight=None, threads=None, **options):
+    """A whole take in memory. `stage` is a `Scene` in place of the one that the options name."""
+    settings = read_settings(**options)
+    take = Take(settings, threads=threads or usable_cores(), scene=stage, flight=flight)
+    stretches = list(take.record())
+    return Run(stretches, Events.concatenate(s.events for s in stretches), take)
 
 
 def pairing(ours, reference):

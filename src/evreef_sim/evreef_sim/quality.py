@@ -28,14 +28,14 @@ class Quality:
     sharpening: tuple[float, float] = (0.0, 0.0)  # Of keys: on smooth surfaces, at edges.
 
 
-def _shading(split_above: float, *filters: tuple[int, float]) -> Shading:
+def _shading(split_above: float, *filters: tuple[int, float, float]) -> Shading:
     pixels, cells, samples = (Filter(*reals(*values)) for values in filters)
     return Shading(reals(split_above)[0], (pixels, cells, samples))
 
 
 QUALITIES: dict[str, Quality] = {
     "draft": Quality(
-        shading=_shading(2.0, *[(1, 1e6)] * 3),
+        shading=_shading(2.0, *[(1, 1e6, 0.7)] * 3),
         quantile=0.8,
         probe_stride_px=8,
         step_px=1.5,
@@ -46,10 +46,10 @@ QUALITIES: dict[str, Quality] = {
         overlay_px=3,
     ),
     "default": Quality(
-        shading=_shading(0.004, (4, 4), (3, 1e6), (2, 1e6)),
+        shading=_shading(0.004, (4, 4, 0.6), (3, 1e6, 0.6), (2, 1e6, 0.7)),
         quantile=0.95,
         probe_stride_px=6,
-        step_px=0.5,
+        step_px=0.6,
         snow_range_m=1.0,
         light_rate=1.0,
         key_px=16,
@@ -58,7 +58,7 @@ QUALITIES: dict[str, Quality] = {
         sharpening=(-0.005, 0.025),
     ),
     "reference": Quality(
-        shading=_shading(-1.0, *[(16, 1)] * 3),
+        shading=_shading(-1.0, *[(16, 1, 1.0)] * 3),
         quantile=1.0,
         probe_stride_px=1,
         step_px=0.1,

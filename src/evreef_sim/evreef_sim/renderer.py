@@ -42,6 +42,9 @@ class Renderer:
         self._waves = zeros(studio.sea.waves(0).size if studio.sea else 1)
         self._lamps = Lamps(zeros(LAMP_SIZE * len(studio.lamps) or 1), 0, len(studio.lamps))
         self._half_blurred = zeros(4 * studio.stage.grid.count)
+        self._blur_weights = studio.device.upload(
+            glow.blur_weights(studio.stage.grid, studio.canvas)
+        )
         self._linear = zeros(self._channels * self._pixel_count)
         self._planes = zeros((GRAY + self._channels) * self._pixel_count)
         self.snowfall = Snowfall(studio) if studio.specks is not None else None
@@ -101,9 +104,9 @@ class Renderer:
 
     def follow(self, surface: Loan, then: Instant, now: Instant) -> None:
         """After `frame(now)`: the flow and mask of the frame at `then`."""
-        studio, nearness = self._studio, self._visibility.samples.nearness
+        studio, seen = self._studio, (self._visibility.samples, self._visibility.records)
         sensor = studio.pixels, studio.canvas, studio.lens
-        arguments = surface.array, self._elsewhen(then, now, self._poses), nearness, self._planes
+        arguments = surface.array, self._elsewhen(then, now, self._poses), *seen, self._planes
         self._device.each(follow_surface, self._pixel_count, *sensor, *arguments)
 
     def planes(self) -> np.ndarray:
@@ -155,10 +158,10 @@ class Renderer:
     def _glow(self, moment: Moment, quality: Quality) -> Loan:
         grid, visibility, each = self._studio.stage.grid, self._visibility, self._device.each
         around, seen = self._studio.pool.lend(4 * grid.count), visibility.samples.triangles
-        view, focal = (*self._view(moment), quality.shading.filters[-1]), self._studio.canvas.fx
+        view, weights = (*self._view(moment), quality.shading.filters[-1]), self._blur_weights
         each(sample_glow, grid.count, *view, seen, visibility.records, around.array)
-        each(glow.blur, grid.count, grid, focal, False, around.array, self._half_blurred)
-        each(glow.blur, grid.count, grid, focal, True, self._half_blurred, around.array)
+        each(glow.blur, grid.count, grid, weights, False, around.array, self._half_blurred)
+        each(glow.blur, grid.count, grid, weights, True, self._half_blurred, around.array)
         return around
 
     def _shade(

@@ -109,7 +109,14 @@ class Simulator:
         (instant,) = self._studio.instants(first, [first.start_us])
         luminance, self._film = meter(self._renderer(), instant)
         shot = self._shoot(first, None)
-        pixels = PixelArray(self._studio.device, self._config, luminance, self.gain, self._seed, curved=self._quality.warps)
+        pixels = PixelArray(
+            self._studio.device,
+            self._config,
+            luminance,
+            self.gain,
+            self._seed,
+            curved=self._quality.warps,
+        )
         threads = ThreadPoolExecutor(self._threads) if self._ahead else Inline()
         painters = threads if self._studio.device.renders_in_threads else Inline()
         try:

@@ -4,10 +4,11 @@ It is smooth, so it is kept on a coarse grid. An entry holds red, green and blue
 times the share of them that was scattered, and that share. The blur grows with it.
 """
 
-import math
 from typing import NamedTuple
 
-from evreef_sim.compute.maths import along, clamp, log, mix, scaled, sin_turns
+import numpy as np
+
+from evreef_sim.compute.maths import along, clamp, minus, mix, scaled
 from evreef_sim.compute.ops import (
     Array,
     Index,
@@ -18,8 +19,7 @@ from evreef_sim.compute.ops import (
     maximum,
     minimum,
     put2,
-    sqrt,
-    take,
+    take2,
     take4,
     take8,
     to_int,
@@ -28,10 +28,9 @@ from evreef_sim.compute.ops import (
 from evreef_sim.render.canvas import Canvas, padded
 
 ENTRIES_ACROSS = 88
-RADIANS_PER_SCATTERING = 0.045  # Of the phase function's core, as seen from the eye.
-TAPS = 16
-RADII = tuple(math.sqrt(-math.log((tap + 0.5) / TAPS)) for tap in range(TAPS))
-GOLDEN_TURN = (3 - math.sqrt(5)) / 2
+# Light that was scattered once or twice is spread about this far, and many times, that far.
+NARROW_RADIANS, WIDE_RADIANS = 0.04, 0.11
+REACH = 14  # Entries each way.
 
 
 class Grid(NamedTuple):
@@ -45,6 +44,13 @@ def grid_for(canvas: Canvas) -> Grid:
     cells = max(round(canvas.columns / ENTRIES_ACROSS), 2)
     columns, rows = max(canvas.columns // cells, 2), max(canvas.rows // cells, 2)
     return Grid(cells, columns, rows, padded(columns * rows))
+
+
+def blur_weights(grid: Grid, canvas: Canvas) -> np.ndarray:
+    """(taps, 2) of the narrow and the wide Gaussian."""
+    sigmas = np.array([NARROW_RADIANS, WIDE_RADIANS]) * canvas.fx / grid.cells
+    weights = np.exp(-0.5 * (np.arange(-REACH, REACH + 1)[:, None] / sigmas) ** 2) + 1e-9
+    return (weights / weights.sum(axis=0)).astype(np.float32)
 
 
 @law
@@ -61,24 +67,29 @@ def put_entry(glow: Array, at: Index, colour: Vec, share: Real) -> None:
 
 
 @law
-def blur(at: Index, grid: Grid, focal: Real, is_last: bool, source: Array, target: Array) -> None:
-    """Half of a Gaussian's variance, from taps on a spiral. The second pass fills in between.
+def blur(
+    at: Index, grid: Grid, weights: Array, is_last: bool, source: Array, target: Array
+) -> None:
+    """Along rows or, the last time, along columns; the more was scattered, the wider.
 
-    It also divides by the share, which leaves the mean colour of the scattered light.
+    The last pass also divides by the share, which leaves the mean colour of the scattered light.
     """
     column, row = entry_of(grid, at)
-    scatterings = -log(clamp(1.0 - take(source, 4 * to_int(at) + 3), 1e-3, 1.0))
-    width = focal / grid.cells * RADIANS_PER_SCATTERING * sqrt(maximum(scatterings, 0.0) + 0.2)
-    total, share = (width * 0.0, width * 0.0, width * 0.0), width * 0.0
-    for tap in range(TAPS):
-        radius, angle = width * RADII[tap], tap * GOLDEN_TURN + 0.45 * is_last
-        x = clamp(column + radius * sin_turns(angle + 0.25), 0.0, grid.columns - 1.0)
-        y = clamp(row + radius * sin_turns(angle), 0.0, grid.rows - 1.0)
-        entry = take4(source, 4 * (to_int(y + 0.5) * grid.columns + to_int(x + 0.5)))
-        total, share = along(total, entry[0:3], 1 / TAPS), share + entry[3] * (1 / TAPS)
-    if is_last:
-        total = scaled(total, 1.0 / maximum(share, 1e-6))
-    put_entry(target, at, total, share)
+    place, length = (to_int(row), grid.rows) if is_last else (to_int(column), grid.columns)
+    stride = 4 * grid.columns if is_last else 4
+    start = 4 * (to_int(row) * grid.columns + to_int(column)) - place * stride
+    narrow = wide = (row * 0.0, row * 0.0, row * 0.0)
+    narrow_share = wide_share = row * 0.0
+    for tap in range(2 * REACH + 1):
+        entry = take4(
+            source, start + stride * minimum(maximum(place + (tap - REACH), 0), length - 1)
+        )
+        near, far = take2(weights, 2 * tap)
+        narrow, narrow_share = along(narrow, entry[0:3], near), narrow_share + entry[3] * near
+        wide, wide_share = along(wide, entry[0:3], far), wide_share + entry[3] * far
+    total = along(narrow, minus(wide, narrow), narrow_share)
+    share = mix(narrow_share, wide_share, narrow_share)
+    put_entry(target, at, scaled(total, 1.0 / maximum(share, 1e-7)) if is_last else total, share)
 
 
 @law

@@ -6,6 +6,7 @@ from evreef_sim.compute.maths import Affine, barycentric, clamp, transform
 from evreef_sim.compute.ops import (
     Array,
     Index,
+    Mask,
     Real,
     Vec,
     any_of,
@@ -21,7 +22,7 @@ from evreef_sim.compute.ops import (
     where,
 )
 from evreef_sim.render.canvas import Canvas, Pixels, projected
-from evreef_sim.render.coverage import Raster, planes_at
+from evreef_sim.render.coverage import Raster, covered, planes_at
 from evreef_sim.render.geometry import Geometry, corners_of, posed
 from evreef_sim.render.lens import Lens, in_image, on_sensor
 
@@ -97,6 +98,30 @@ def image_motion(
 
 
 @law
+def _hidden(
+    canvas: Canvas, samples: Raster, records: Array, x: Real, y: Real, nearness: Real, slope: Real
+) -> Mask:
+    """Whether something at (x, y) is nearer, going by the four samples around it.
+
+    Where they disagree, the point is at an outline, and their triangles' own edges decide.
+    """
+    left = to_int(clamp(2.0 * x - 0.5, 0.0, 2 * canvas.columns - 2.0))
+    top = to_int(clamp(2.0 * y - 0.5, 0.0, 2 * canvas.rows - 2.0))
+    limit = nearness + 0.5 * slope  # The point's own surface differs that much at the samples.
+    by_all, by_one = x == x, x < x
+    for corner in range(4):
+        i, j = left + (corner & 1), top + (corner >> 1)
+        sample = 4 * ((j >> 1) * canvas.columns + (i >> 1)) + 2 * (j & 1) + (i & 1)
+        nearer = take(samples.nearness, sample) > limit
+        by_all = by_all & nearer
+        if any_of(nearer):
+            record = take16(records, 16 * take(samples.triangles, sample))
+            inside, there = covered(samples, record, sample, x, y)
+            by_one = by_one | (nearer & inside & (there > nearness))
+    return by_all | by_one
+
+
+@law
 def follow_surface(
     at: Index,
     pixels: Pixels,
@@ -104,7 +129,8 @@ def follow_surface(
     lens: Lens,
     surface: Array,
     now: Elsewhen,
-    sample_nearness: Array,
+    samples: Raster,
+    records: Array,
     out: Array,
 ) -> None:
     """Find the last frame's points in this one. Fills planes 2 to 4 of `out`: flow and valid."""
@@ -119,10 +145,7 @@ def follow_surface(
     column, row = on_sensor(lens, point)
     x, y = projected(canvas, point)
     on_canvas = (x > 0.0) & (x < canvas.columns) & (y > 0.0) & (y < canvas.rows)
-    i = to_int(2.0 * clamp(x, 0.0, canvas.columns - 0.25))
-    j = to_int(2.0 * clamp(y, 0.0, canvas.rows - 0.25))
-    sample = 4 * ((j >> 1) * canvas.columns + (i >> 1)) + 2 * (j & 1) + (i & 1)
-    # The nearest sample is up to a quarter of a cell away, where the point's own surface differs.
-    limit = (nearness * (1 + HIDING_SHARE) + 0.5 * take(surface, at + size)) / point[2]
-    visible = in_front & on_canvas & (take(sample_nearness, sample) <= limit)
+    nearest = nearness * (1 + HIDING_SHARE) / point[2]
+    hidden = _hidden(canvas, samples, records, x, y, nearest, take(surface, at + size) / point[2])
+    visible = in_front & on_canvas & (hidden ^ True)
     put(out, at + 4 * size, where(seen & visible & in_image(lens, column, row), 1.0, 0.0))

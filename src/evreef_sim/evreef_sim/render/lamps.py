@@ -81,7 +81,7 @@ def lamplight(total: Vec, lamps: Lamps, light: Daylight, point: Vec, normal: Vec
 @law
 def _haze(channel: Channel, direct: Real, spilt: Real) -> Real:
     """Light that was scattered before also reaches water outside the beam."""
-    return channel.scattering * (direct + spilt * minimum(0.1 * channel.scattering, 0.3))
+    return channel.scattering * (direct + spilt * minimum(0.04 * channel.scattering, 0.2))
 
 
 @law

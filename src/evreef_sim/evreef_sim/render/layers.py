@@ -17,6 +17,7 @@ from evreef_sim.render.canvas import Canvas, Pixels, window_of
 from evreef_sim.render.coverage import Raster
 from evreef_sim.render.shading import Cells
 
+SLOPE_SHARE = 0.04  # Nearness that changes by more than this from place to place is an edge.
 OVERLAY_PLANES = 3  # The share covered, luminance times that share, nearness.
 
 
@@ -51,7 +52,12 @@ def make_key(at: Index, columns: int, cells: Cells, sharpenings: tuple, key: Arr
     for row in range(3):  # Over all that a point between this entry and the next ones can see.
         for column in range(3):
             nearest = maximum(abs(take(cells.nearness, cell + (row * columns + column))), nearest)
-    put(key, cell + len(cells.nearness), nearest)
+    middle = abs(s)  # An outline moves with what is in front, but a slope with its own depth.
+    put(
+        key,
+        cell + len(cells.nearness),
+        where(nearest > (1 + SLOPE_SHARE) * middle, nearest, middle),
+    )
 
 
 @law

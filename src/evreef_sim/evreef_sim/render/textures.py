@@ -24,14 +24,11 @@ from evreef_sim.render.atlas import TEXEL_MAX, Atlas
 # u and v, then their changes from one sample to the next: du/dx, dv/dx, du/dy, dv/dy.
 Footprint = tuple[Real, Real, Real, Real, Real, Real]
 
-# A level's texels should be this share of the footprint's width: averaging and then interpolating
-# has the variance of a box 1.7 texels wide.
-TEXEL_SHARE = 0.7
-
 
 class Filter(NamedTuple):
     max_taps: Real  # Along the footprint's long axis.
     level_sharpness: Real  # 1 always blends two levels; more blends only where they hand over.
+    texel_share: Real  # Of the footprint's width. Less is sharper, and more apt to alias.
 
 
 @law
@@ -86,11 +83,11 @@ def taps_for(atlas: Atlas, row: Int, footprint: Footprint, quality: Filter) -> T
     _, width, height, smaller = take4(atlas.levels, 4 * row)
     across, up = to_real(width), to_real(height)
     long, short, du, dv = _ellipse(ux * across, vx * up, uy * across, vy * up)
-    breadth = maximum(maximum(short, long / quality.max_taps), 1 / TEXEL_SHARE)
+    breadth = maximum(maximum(short, long / quality.max_taps), 1.0 / quality.texel_share)
     count = where(smaller > 0, clamp(floor(long / breadth + 0.7), 1.0, quality.max_taps), 1.0)
     # Space the taps so that they add just the variance that one tap lacks.
     pitch = sqrt(maximum(long * long - breadth * breadth, 0.0) / maximum(count * count - 1.0, 1.0))
-    detail = clamp(log(breadth * TEXEL_SHARE) * LOG2_E, 0.0, to_real(smaller))
+    detail = clamp(log(breadth * quality.texel_share) * LOG2_E, 0.0, to_real(smaller))
     blend = clamp((detail - floor(detail) - 0.5) * quality.level_sharpness + 0.5, 0.0, 1.0)
     detail = floor(detail) + blend
     finer = coarser = take4(atlas.levels, 4 * (row + to_int(detail)))

@@ -59,9 +59,19 @@ class PixelArray:
     """Luminance comes as planes of `size` floats in reading order; `gain` scales white to 1."""
 
     def __init__(
-        self, device: Device, config: PixelConfig, first: np.ndarray, gain: float, seed: int
+        self,
+        device: Device,
+        config: PixelConfig,
+        first: np.ndarray,
+        gain: float,
+        seed: int,
+        *,
+        curved: bool = False,
     ) -> None:
-        """`first` is the (H, W) luminance from which each pixel takes its level."""
+        """`first` is the (H, W) luminance from which each pixel takes its level.
+
+        `curved` suits steps that are evenly spaced and follow the motion closely.
+        """
         self._device, self._pool = device, Pool(device)
         addresses = addresses_of(first.shape[1], first.shape[0])
         self.size, self._addresses = len(addresses), device.upload(addresses)
@@ -83,6 +93,7 @@ class PixelArray:
             cutoff_per_us,
             scale,
             is_random,
+            curved,
             int(rng.integers(2**31)),
         )
         state = np.zeros((pixel.STATES, self.size), np.float32)

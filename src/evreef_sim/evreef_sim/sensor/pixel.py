@@ -33,8 +33,8 @@ NOISE_BIT = 1 << 16
 ON, OFF, LEAK, SHOT, HOT, TRAITS = range(6)
 # Planes of its state: the level it compares with; log luminance at the last step, before and after
 # the photoreceptor; when the refractory period ends; the thresholds in force; how many noise events
-# are expected before the next; and the count of its random draws.
-LEVEL, INPUT, SENSED, READY_US, ON_NOW, OFF_NOW, WAIT, DRAWS, STATES = range(9)
+# are expected before the next; the count of its random draws; and the input's last slope.
+LEVEL, INPUT, SENSED, READY_US, ON_NOW, OFF_NOW, WAIT, DRAWS, SLOPE, STATES = range(10)
 
 
 class Circuit(NamedTuple):
@@ -46,6 +46,7 @@ class Circuit(NamedTuple):
     cutoff_per_us: Real  # Angular, at white; 0 is no limit.
     gain: Real  # Makes white 1.
     is_random: bool
+    is_curved: bool
     seed: int
 
 
@@ -58,6 +59,11 @@ class Output(NamedTuple):
 @law
 def _hashed(circuit: Circuit, address: Int, draws: Real) -> Int:
     return scramble(scramble(address ^ circuit.seed) + to_int(draws))
+
+
+@law
+def _brightness(circuit: Circuit, luminance: Array, at: Index) -> Real:
+    return log(clamp(take(luminance, at) * circuit.gain, 0.0, 1e9) + DARK)
 
 
 @law
@@ -76,6 +82,25 @@ def _low_passed(sensed: Real, before: Real, now: Real, time_constants: Real) -> 
 
 
 @law
+def _bend(before: Real, after: Real) -> Real:
+    """A step's curvature from that at its two ends. Unless they agree it is 0, so none overshoots."""
+    agreement = maximum(before * after, 0.0)
+    return 2.0 * agreement / where(agreement > 0.0, before + after, 1.0)
+
+
+@law
+def _crossing(rise: Real, slope: Real, bend: Real, rising: Mask) -> Real:
+    """Where in [0, 1] the parabola slope s + bend s^2 passes `rise` in this direction."""
+    steepness = sqrt(maximum(slope * slope + 4.0 * bend * rise, 1e-20))
+    there = where(rising, steepness, -steepness)
+    direct = there * slope >= 0.0  # Of the two forms of the root, the one that does not cancel.
+    share = where(direct, 2.0 * rise, there - slope) / where(
+        direct, slope + there, 2.0 * bend + 1e-30
+    )
+    return clamp(share, 0.0, 1.0)
+
+
+@law
 def _emit(out: Output, fires: Mask, address: Int, t_us: Real) -> None:
     if any_of(fires):
         slot = slot_in(len(out.events) >> 1, out.count, 0, fires)
@@ -88,7 +113,7 @@ def settle(
 ) -> None:
     """At time 0. The level may come from a finer render, but must not fire without a change."""
     size, hashed = len(addresses), _hashed(circuit, take(addresses, at), -1.0)
-    sensed = log(clamp(take(luminance, at) * circuit.gain, 0.0, 1e9) + DARK)
+    sensed = _brightness(circuit, luminance, at)
     on = _threshold(take(traits, at + ON * size), circuit.sigma_on, hashed + 1)
     off = _threshold(take(traits, at + OFF * size), circuit.sigma_off, hashed + 2)
     level = clamp(take(state, at + LEVEL * size), sensed - 0.5 * on, sensed + 0.5 * off)
@@ -115,8 +140,10 @@ def fire(
     new: Array,
     out: Output,
 ) -> None:
-    """Follow planes 1 to `step_count` of `luminance`, taking brightness as linear between them.
+    """Follow planes 1 to `step_count` of `luminance`.
 
+    Between them brightness is linear or, if the circuit `is_curved`, a parabola: straight lines cut
+    off peaks, and make the event rate dip after each step.
     A crossing within the refractory period moves the level but gives no event.
     """
     size, address = len(addresses), take(addresses, at)
@@ -124,26 +151,38 @@ def fire(
     now, sensed = take(old, at + INPUT * size), take(old, at + SENSED * size)
     on, off = take(old, at + ON_NOW * size), take(old, at + OFF_NOW * size)
     wait, draws = take(old, at + WAIT * size), take(old, at + DRAWS * size)
+    slope_per_us, coming = take(old, at + SLOPE * size), _brightness(circuit, luminance, at + size)
     for step in range(1, step_count + 1):
         start_us, span_us = times_us[step - 1], times_us[step] - times_us[step - 1]
-        light = clamp(take(luminance, at + step * size) * circuit.gain, 0.0, 1e9)
-        before, start, now = now, sensed, log(light + DARK)
-        sensed, drift, hot, rate = now, light * 0.0, light * 0.0, light * 0.0
+        before, start, now = now, sensed, coming
+        sensed, drift, hot, rate, bend = now, now * 0.0, now * 0.0, now * 0.0, now * 0.0
+        if step < step_count:
+            coming = _brightness(circuit, luminance, at + (step + 1) * size)
+        if circuit.is_curved:
+            behind = 0.5 * (now - before - slope_per_us * span_us)
+            ahead = 0.5 * (coming - 2.0 * now + before) if step < step_count else behind
+            bend, slope_per_us = _bend(behind, ahead), (now - before) * (1.0 / span_us)
         if circuit.is_random or circuit.cutoff_per_us > 0.0:
-            gray = minimum(sqrt(light), 1.0)
+            gray = minimum(
+                sqrt(maximum(take(luminance, at + step * size) * circuit.gain, 0.0)), 1.0
+            )
             if circuit.cutoff_per_us > 0.0:
-                speed = circuit.cutoff_per_us * (20 / 275 + 255 / 275 * gray)
-                sensed = _low_passed(start, before, now, speed * span_us)
+                lags = circuit.cutoff_per_us * span_us * (20 / 275 + 255 / 275 * gray)
+                sensed, bend = _low_passed(start, before, now, lags), bend * lags / (lags + 1.0)
             drift, hot = take(traits, at + LEAK * size) * span_us, take(traits, at + HOT * size)
             rate = take(traits, at + SHOT * size) * (1.0 - 0.75 * gray) + hot
         end, expected = sensed + drift, rate * span_us
+        slope = end - start - bend
+        turns = slope * (slope + 2.0 * bend) < 0.0
+        peak = where(turns, start - 0.25 * slope * slope / where(turns, bend, 1.0), end)
         while True:
-            rising = end >= level + on
-            crosses = rising | (end <= level - off)
+            goal = where((peak >= level + on) | (peak <= level - off), peak, end)
+            rising = goal >= level + on
+            crosses = rising | (goal <= level - off)
             if not any_of((crosses | (wait < expected)) & (address >= 0)):
                 break
-            target = where(rising, level + on, level - off)
-            share = where(crosses, clamp((target - start) / (end - start + 1e-30), 0.0, 1.0), 2.0)
+            peak, target = goal, where(rising, level + on, level - off)
+            share = where(crosses, _crossing(target - start, slope, bend, rising), 2.0)
             flags = where(rising, 1, 0)
             if circuit.is_random:
                 chance = where(wait < expected, wait / maximum(expected, 1e-30), 2.0)
@@ -173,3 +212,4 @@ def fire(
     put(new, at + OFF_NOW * size, off)
     put(new, at + WAIT * size, wait)
     put(new, at + DRAWS * size, draws)
+    put(new, at + SLOPE * size, slope_per_us)

@@ -23,7 +23,7 @@ from evreef_sim.compute.ops import (
     where,
 )
 from evreef_sim.render.canvas import Canvas, Pixels, window_of
-from evreef_sim.render.layers import OVERLAY_PLANES
+from evreef_sim.render.layers import OVERLAY_PLANES, SLOPE_SHARE
 
 # A row of the table of steps. The first two are matrices from the camera to each key's entries.
 # OVERLAY is a fractional index into the overlays, or negative if there are none.
@@ -101,24 +101,26 @@ def warp(
     `nearness` is filled likewise, unless it has just one element.
     """
     size, ray = len(pixels.x), (take(pixels.x, at), take(pixels.y, at), 1.0)
-    near = take(earlier, window_of(pixels, canvas, at)[0] + canvas.columns * canvas.rows)
+    near = ahead = take(earlier, window_of(pixels, canvas, at)[0] + canvas.columns * canvas.rows)
     for step in range(first_step, last_step + 1):
         row, zero = step * STEP_SIZE, near * 0.0
         a = b = (zero, zero, zero)
         fade = steps[row + FADE]
         if fade < 1.0:
-            a = _seen_in(earlier, canvas, affine_at(steps, row + EARLIER), ray, near)
+            a = _seen_in(earlier, canvas, affine_at(steps, row + EARLIER), ray, ahead)
         if fade > 0.0 or any_of(a[2] < 1.0):
-            b = _seen_in(later, canvas, affine_at(steps, row + LATER), ray, near)
+            b = _seen_in(later, canvas, affine_at(steps, row + LATER), ray, ahead)
         if fade >= 1.0 and any_of(b[2] < 1.0):
-            a = _seen_in(earlier, canvas, affine_at(steps, row + EARLIER), ray, near)
+            a = _seen_in(earlier, canvas, affine_at(steps, row + EARLIER), ray, ahead)
         # Where a ray leaves one key, the other takes over whatever the time.
         weight_a, weight_b = (
             maximum(1.0 - fade, 1.0 - b[2]) * a[2],
             maximum(fade, 1.0 - a[2]) * b[2],
         )
         share = weight_b / (weight_a + weight_b)
-        value, near = mix(a[0], b[0], share), mix(a[1], b[1], share)
+        value, found = mix(a[0], b[0], share), mix(a[1], b[1], share)
+        change, near = found - near, found
+        ahead = where(abs(change) < SLOPE_SHARE * near, near + change, near)
         front = near
         if steps[row + OVERLAY] >= 0.0:
             slot = to_int(steps[row + OVERLAY])

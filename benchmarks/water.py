@@ -1,0 +1,78 @@
+"""Radiance against range beside Mitsuba 3's path tracer, under the sun and under a lamp.
+
+python benchmarks/water.py [PLOT.png]
+"""
+
+import math
+import sys
+
+import numpy as np
+import path_traced
+from path_traced import ALBEDO, FLOOR_DEPTH_M, LAMP_CONE_DEG, LAMP_OFFSET_M
+from plane import slide, square
+
+from evreef_data.camera import Camera
+from evreef_scene.model import Look, Scene, Sun
+from evreef_sim.cast import Stretch
+from evreef_sim.conditions import JERLOV, Conditions, LampConfig
+from evreef_sim.exposure import meter
+from evreef_sim.render.water import LUMINANCE, LUX
+from evreef_sim.renderer import Renderer
+from evreef_sim.studio import Studio
+
+TYPES = ("I", "IA", "IB", "3C")
+RANGES_M = (0.75, 1.5, 2.5, 4.0)  # The model was fitted at others, and with the sun higher.
+LAMP = LampConfig((LAMP_OFFSET_M, 0, 0), cone_deg=LAMP_CONE_DEG)
+
+
+def compare(water, light, range_m, paths):
+    """(2, 3): our red, green and blue at the image's centre, then the path tracer's."""
+    by_sun = light == "sun"
+    floor = square(99, Look(name="floor", rgb=(ALBEDO,) * 3), (0, 0, FLOOR_DEPTH_M))
+    lamps = () if by_sun else (LAMP.light(),)
+    conditions = Conditions(water=JERLOV[water], sun=float(by_sun), sky=0.0, camera_lights=lamps)
+    path = slide((0, 0, 0), 1.0, range_m)
+    scene, camera = Scene(bodies=(floor,), sun=Sun(elevation_deg=50)), Camera.from_fov(87, 65, 70)
+    studio = Studio(scene, camera, conditions, focus=path.positions)
+    renderer = Renderer(studio, colour=True)
+    meter(renderer, studio.instants(Stretch(0, 1, path), [0])[0])
+
+    day = studio.stage.light
+    candela = LAMP.lumens / (math.tau * (1 - math.cos(math.radians(LAMP_CONE_DEG / 2))))
+    emitter = (
+        path_traced.sun(day.to_sun, math.pi * day.sun)
+        if by_sun
+        else path_traced.lamp(range_m, math.pi * LUX * candela)
+    )
+    channels = zip(JERLOV[water].absorption_per_m, JERLOV[water].scattering_per_m, strict=True)
+    traced = [path_traced.radiance(a, b, range_m, emitter, paths) for a, b in channels]
+    return np.array([renderer.radiance()[1:, 32, 43], traced])
+
+
+def main(plot=None):
+    results = {
+        (light, water): np.array([compare(water, light, r, 1_000_000) for r in RANGES_M])
+        for light in ("sun", "lamp")
+        for water in TYPES
+    }
+    print("| Light | Water | Worst error in luminance | In any colour |\n|---|---|---|---|")
+    for (light, water), both in results.items():
+        gray, colour = (np.abs(v[:, 0] / v[:, 1] - 1).max() for v in (both @ LUMINANCE, both))
+        print(f"| {light} | {water} | {gray:.1%} | {colour:.1%} |")
+    if plot:
+        import matplotlib.pyplot as plt
+
+        figure, grid = plt.subplots(2, len(TYPES), figsize=(11, 5), sharex=True, sharey="row")
+        for axes, ((light, water), both) in zip(grid.flat, results.items(), strict=True):
+            for channel, colour in enumerate(("tab:red", "tab:green", "tab:blue")):
+                axes.semilogy(RANGES_M, both[:, 0, channel], "-", color=colour, label="evreef")
+                axes.semilogy(RANGES_M, both[:, 1, channel], "o", color=colour, label="Mitsuba 3")
+            axes.set(title=f"{light}, type {water}", xlabel="range (m)", ylabel="radiance")
+            axes.label_outer()
+        grid[0, 0].legend(handles=grid[0, 0].lines[2:4])
+        figure.tight_layout()
+        figure.savefig(plot, dpi=80)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
