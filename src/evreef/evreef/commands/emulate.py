@@ -40,6 +40,7 @@ def command(
 
     With depth and poses it also writes optical flow and velocities.
     """
+    from evreef.emulate.calibration import read_calibration
     from evreef.emulate.emulate import emulate
     from evreef.settings import read_settings
 
@@ -48,7 +49,7 @@ def command(
     outputs = [name for name in ("colour", "noise") if options.pop(name)]
     given = {name: options.pop(name) for name in ("fov_deg", "sensor", "seed")}
     settings = read_settings(config, outputs=outputs or None, **given)
-    camera = None
+    camera = read_calibration(calibration) if calibration else None
     report = emulate(frames, output, settings, camera=camera, progress=True, **options)
     click.echo(
         json.dumps(asdict(report), indent=2)

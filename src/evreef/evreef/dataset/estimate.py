@@ -10,13 +10,13 @@ USUAL_SIZE_PX, USUAL_FRAME_HZ, USUAL_THRESHOLD, USUAL_WIDTHS_PER_S = (346, 260),
 
 # At the usual settings, on one core of an AMD EPYC.
 SETUP_S = 1.0
-CORE_S_PER_S = 0.8
-EVENT_BYTES_PER_S = 3e6
-FRAME_BYTES_PER_PX = {"gray": 0.8, "flow": 3.0, "colour": 2.5, "depth": 2.5, "instances": 0.1}
+CORE_S_PER_S = 0.7
+EVENT_BYTES_PER_S = 8e6
+FRAME_BYTES_PER_PX = {"gray": 1.0, "flow": 1.5, "colour": 2.0, "depth": 2.5, "instances": 0.1}
 
 QUALITY_COST = {"draft": 0.5, "default": 1.0, "reference": 150.0}
-EFFECT_COST = {"fish": 0.3, "caustics": 1.2, "snow": 0.4, "lamps": 0.4}
-CAUSTICS_EVENTS = 2.0
+EFFECT_COST = {"fish": 1.0, "caustics": 1.0, "snow": 0.2, "lamps": 0.2}
+CAUSTICS_EVENTS = 1.5
 
 
 class Estimate(NamedTuple):

@@ -67,7 +67,9 @@ def emulate(
     """`frames` is a video, a folder of pictures or a sequence. Its first frame becomes time 0."""
     settings = checked_settings(settings, "settings")
     config = to_config(SENSORS[settings.sensor] | settings.pixel, PixelConfig, "pixel")
-    changed = [k for k in Settings.__struct_fields__ if getattr(settings, k) != getattr(_DEFAULTS, k)]
+    changed = [
+        k for k in Settings.__struct_fields__ if getattr(settings, k) != getattr(_DEFAULTS, k)
+    ]
     if unused := [key for key in changed if key not in USED_SETTINGS]:
         logging.warning("These settings have no effect on emulate: %s.", ", ".join(unused))
     for source in filter(None, (frames, depth)):
@@ -95,7 +97,9 @@ def emulate(
             raise InputError(f"{depth or frames}: flow from depth needs --fov or --calibration")
         if footage.has_fish and depths:
             logging.warning("%s: has fish, which depth and poses miss; writing no flow.", frames)
-        rigid = RigidMotion(camera) if camera and depths and poses and not footage.has_fish else None
+        rigid = (
+            RigidMotion(camera) if camera and depths and poses and not footage.has_fish else None
+        )
 
         with SequenceWriter(output, camera or footage.size, force=force) as writer:
             shots = _shots(writer, footage, t_us, depths, settings.outputs)

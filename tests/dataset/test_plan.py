@@ -1,0 +1,118 @@
+import json
+from collections import Counter
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import given
+from hypothesis import strategies as st
+
+from evreef.cli import main
+from evreef.dataset.draws import drawer
+from evreef.dataset.plan import plan_dataset
+from evreef.dataset.recipe import Recipe, read_recipe
+
+
+def planned(source, **options):
+    return plan_dataset(read_recipe(source, **options)).sequences
+
+
+def written(tmp_path, text):
+    (tmp_path / "mine.yaml").write_text(text)
+    return tmp_path / "mine.yaml"
+
+
+def test_paper_is_table_1():
+    rows = [
+        (s.fish, s.flight.altitude, s.scene, s.camera, s.duration_s)
+        for s in (each.settings for each in planned("paper"))
+    ]
+    varying = [(scene, camera) for scene in ("reef", "rocky") for camera in ("down", "front")]
+    assert rows == [
+        (False, "constant", "reef", "down", 45),
+        (False, "constant", "rocky", "down", 45),
+        *((fish, "varying", *view, 45) for fish in (False, True) for view in varying),
+    ]
+
+
+def test_ueof_is_five_shallow_and_five_deep():
+    kinds = Counter(
+        (s.sensor_size, s.frame_hz, bool(s.caustics and s.fish and s.snow), bool(s.lamps))
+        for s in (each.settings for each in planned("ueof"))
+    )
+    assert kinds == {((960, 540), 30, True, False): 5, ((1280, 720), 10, False, True): 5}
+
+
+def test_random_keeps_its_shares_and_its_first_sequences():
+    many = planned("random", count=200)
+    assert Counter(each.split for each in many) == {"train": 160, "val": 20, "test": 20}
+    assert many[:7] == planned("random", count=7)
+    others = planned("random", count=200, seed=1)
+    assert len({each.scene for each in many + others}) == 400
+
+
+@given(st.lists(st.integers(0, 6), min_size=1, max_size=8), st.integers(0, 99))
+def test_no_seabed_is_in_two_splits(seeds, seed):
+    recipe = Recipe(count=30, seed=seed, settings={"seed": seeds, "scene": ["reef", "rocky"]})
+    pairs = {(each.settings.seed, each.split) for each in plan_dataset(recipe).sequences}
+    assert len(pairs) == len(dict(pairs))
+
+
+def test_a_scene_file_stays_in_one_split(tmp_path, caplog):
+    (tmp_path / "a.scn").write_text("<scenario/>")
+    sequences = planned(written(tmp_path, "count: 9\nsettings: {scene: a.scn}"))
+    assert {(e.split, e.settings.scene) for e in sequences} == {("train", str(tmp_path / "a.scn"))}
+    assert "leaves val and test empty" in caplog.text
+
+
+def test_lists_are_choices_unless_the_setting_is_a_list():
+    template = {
+        "sensor_size": [64, 48],
+        "lamps": [True, False],
+        "flight": {"speed_m_s": [0.2, 0.4], "altitude_range_m": [[1, 2], [3, 4]]},
+        "snow": {"speed_m_s": [0.01, 0.02]},
+        "reef": {"clusters": {"range": [1, 3]}, "depth_m": {"log_range": [4, 100]}},
+    }
+    draws = list(map(drawer(template, "recipe", "settings"), map(str, range(400))))
+    assert all(d["sensor_size"] == [64, 48] and d["snow"] == template["snow"] for d in draws)
+    assert {d["lamps"] for d in draws} == {True, False}
+    assert {d["flight"]["speed_m_s"] for d in draws} == {0.2, 0.4}
+    assert {tuple(d["flight"]["altitude_range_m"]) for d in draws} == {(1, 2), (3, 4)}
+    assert {d["reef"]["clusters"] for d in draws} == {1, 2, 3}
+    assert sum(d["reef"]["depth_m"] < 20 for d in draws) == pytest.approx(200, abs=30)
+
+
+def test_a_dry_run_writes_nothing(tmp_path):
+    result = CliRunner().invoke(main, f"dataset paper -o {tmp_path}/d --dry-run --json")
+    plan = json.loads(result.stdout)
+    assert (plan["duration_s"], len(plan["sequences"])) == (450, 10)
+    assert plan["bytes"] > 1e9 and plan["wall_s"] > 0
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "needs a `count`"),
+        ("[1, 2]", "is a mapping"),
+        ("count: 0", ">= 1"),
+        ("count: 2\nsettings: {fsh: true}", "`fsh`"),
+        ("count: 1\nsettings: {water: [I, I, I, IV]}", "unknown water 'IV'"),
+        ("count: 1\nsettings: {fov_deg: {range: [90, 60]}}", "settings.fov_deg: the range runs"),
+        ("count: 1\nsettings: {fov_deg: {choice: [60], weights: [1, 2]}}", "2 weights"),
+        ("count: 1\nsettings: {scene: none.scn}", "No such file"),
+        ("count: 1\ntogether: {a: [1]}", "a group of settings"),
+        ("count: 1\nsettings: &a {reef: *a}", "the limit"),
+        ("count: 5000\nsettings: {duration_s: 80000}", "too little disk"),
+        ("sequences: [{name: a}, {name: A}]", "two sequences are named"),
+        ("sequences: [{name: ../a}]", "name"),
+        (
+            "settings: {seed: 1}\nsequences: [{name: a, split: train}, {name: b, split: test}]",
+            "may not share a scene",
+        ),
+    ],
+)
+def test_a_bad_recipe_fails_before_any_work(tmp_path, text, cause):
+    path = written(tmp_path, text)
+    result = CliRunner().invoke(main, f"dataset {path} -o {tmp_path}/d")
+    assert result.exit_code == 1 and cause in result.output
+    assert len(result.output.splitlines()) == 1 and not (tmp_path / "d").exists()
