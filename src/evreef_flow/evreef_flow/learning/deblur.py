@@ -12,6 +12,8 @@ STRIDE = 4  # Of a stage's features, in its input's pixels.
 SHRINKS = (2, 1, 1)  # The first stage sees a halved image, and so twice as far.
 WIDTHS = (4, 5, 7, 9)  # Of a stage's levels, in multiples of the network's width.
 FLOW_UNIT_PX = 8.0
+CUE_GAIN = 10.0  # Brings the signed terms to about unit size.
+CUES, CUE_SHRINKS = 6, (1, 2, 4, 8)
 
 
 class DeblurNet(nn.Module):
@@ -67,6 +69,7 @@ class Stage(nn.Module):
             nn.ReLU(inplace=True),
             nn.Conv2d(2 * width, widths[0], 3, 2, 1),
         )
+        self.cues = nn.Conv2d(CUES * len(CUE_SHRINKS), widths[0], 1)
         if follows:
             self.carry = nn.Conv2d(widths[0], widths[0], 1)
             self.hint = nn.Conv2d(2, widths[0], 3, padding=1)
@@ -85,7 +88,10 @@ class Stage(nn.Module):
     def forward(
         self, voxels: Tensor, features: Tensor | None = None, hint: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
-        x = self.stem(voxels.contiguous(memory_format=torch.channels_last))
+        x, cues = (
+            t.contiguous(memory_format=torch.channels_last) for t in (voxels, motion_cues(voxels))
+        )
+        x = self.stem(x) + self.cues(cues)
         if features is not None:
             x = x + self.carry(features) + self.hint(hint)
         skips = [self.encoders[0](x.relu_())]
@@ -106,3 +112,32 @@ class Residual(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return x + self.out(self.mix(x).relu_())
+
+
+def motion_cues(voxels: Tensor) -> Tensor:
+    """The terms of Lucas and Kanade's equations at a few scales, at 1/STRIDE of the size.
+
+    Motion shows only in products of bins, which convolutions alone are slow to learn.
+    """
+    ramp = torch.linspace(-1, 1, voxels.shape[1], device=voxels.device).view(-1, 1, 1)
+    planes, cues = torch.stack([voxels.sum(1), (voxels * ramp).sum(1)], 1), []
+    rows, columns = (side // STRIDE for side in voxels.shape[-2:])
+    for shrink in CUE_SHRINKS:
+        if shrink > 1:
+            planes = functional.avg_pool2d(padded(planes, 2), 2)
+        framed, change = functional.pad(planes[:, 0], (1, 1, 1, 1)), planes[:, 1]
+        dx = framed[:, 1:-1, 2:] - framed[:, 1:-1, :-2]
+        dy = framed[:, 2:, 1:-1] - framed[:, :-2, 1:-1]
+        terms = torch.stack(
+            [dx * dx, dy * dy, change * change, dx * dy, dx * change, dy * change], 1
+        )
+        terms = terms.contiguous(memory_format=torch.channels_last)
+        if shrink < STRIDE:
+            terms = functional.avg_pool2d(terms, STRIDE // shrink)
+        terms = functional.avg_pool2d(terms, 3, 1, 1)
+        terms = terms / (terms[:, :3].sum(1, keepdim=True) + 0.02)
+        terms = torch.cat([terms[:, :3], CUE_GAIN * terms[:, 3:]], 1)
+        cues.append(
+            enlarged(terms, shrink // STRIDE)[..., :rows, :columns] if shrink > STRIDE else terms
+        )
+    return torch.cat(cues, 1)
