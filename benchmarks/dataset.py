@@ -73,7 +73,7 @@ def scaling(folder, count, duration_s):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--duration", type=float, help="shorten every sequence, for a quick look")
-    parser.add_argument("--count", type=int, default=12, help="sequences for the scaling run")
+    parser.add_argument("--count", type=int, default=24, help="sequences for the scaling run")
     parser.add_argument("--keep", type=Path, help="a new folder in which to keep `paper`")
     options = parser.parse_args()
     print(f"{hardware()}\n")

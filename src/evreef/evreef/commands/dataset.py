@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from evreef.commands._options import PATH, sensor_size
+from evreef.commands.simulate import INTERRUPTED
 
 MANY = click.IntRange(1, 1024)
 DECISIVE = ("count", "duration_s", "seed", "sensor_size", "quality", "device")
@@ -44,7 +45,11 @@ def command(source: str, output: Path, dry_run: bool, as_json: bool, **options: 
         click.echo(json.dumps(plan) if as_json else _listing(plan))
         return
     remake = None if recipe.folder else _remake(source, decisive)
-    report = build.build_dataset(recipe, output, command=remake, progress=True, **options)
+    try:
+        report = build.build_dataset(recipe, output, command=remake, progress=True, **options)
+    except KeyboardInterrupt:
+        click.echo("Interrupted; run the same command to resume.", err=True)
+        raise click.exceptions.Exit(INTERRUPTED) from None
     click.echo(
         json.dumps(asdict(report), indent=2)
         if as_json

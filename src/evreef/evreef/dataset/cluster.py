@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Generator, Iterator
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -49,5 +50,7 @@ def run_on_cluster(client: Any, jobs: list[Job]) -> Generator[Outcome, None, Non
             yield future.result()
         except KilledWorker:
             yield Outcome(names[future.key], error="its workers kept dying")
+        except CancelledError:
+            yield Outcome(names[future.key], error="the scheduler went away; run again to resume")
         except Exception as error:
             yield Outcome(names[future.key], error=f"Dask: {error!r}".partition("\n")[0])

@@ -1,6 +1,7 @@
 """Reading frames and depth from a video, folders of files, or a sequence."""
 
 import itertools
+import logging
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -214,6 +215,10 @@ def _of_video(path: Path, stack: ExitStack) -> Footage:
     # For a bare stream, FFmpeg makes times up.
     is_timed = None not in stamps and not video.format.flags & av.format.Flags.no_timestamps.value
     t_s = np.sort(stamps) * float(stream.time_base) if is_timed else None
+    if t_s is not None and len(t_s) > 1:
+        held_s, stated_s = np.ptp(t_s), (video.duration or 0) / av.time_base
+        if stated_s > held_s + 3 * np.median(np.diff(t_s)):
+            logging.warning("%s: has frames for only %.4g of its %.4g s.", path, held_s, stated_s)
     return Footage(path=path, size=size, count=len(stamps), frames=checked(), t_s=t_s)
 
 
