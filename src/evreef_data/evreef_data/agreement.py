@@ -36,6 +36,9 @@ MIN_ERROR_PX = 0.1
 MIN_GAIN = 0.1
 CLEAN_MISFIT = 0.02
 MAJORITY = 0.7
+# Gain and majority for a lag of the flow. It shows hugely where the motion jolts, and slightly but
+# everywhere in steady motion, where noise and changing light make up most of the misfit.
+JOLT_MARGINS, STEADY_MARGINS = (0.5, 0.5), (0.01, 0.9)
 SPIKE = 4.0
 CALM_SHARE = 0.33
 EDGE_PX = 9
@@ -88,10 +91,12 @@ def _correlation(a: Array, b: Array) -> Array:
     return ab / np.sqrt(np.maximum(aa * bb, 1e-20))
 
 
-def _clearly_better(rival: Array, stored: Array, gain: float = MIN_GAIN) -> bool:
+def _clearly_better(
+    rival: Array, stored: Array, gain: float = MIN_GAIN, majority: float = MAJORITY
+) -> bool:
     """Compare misfits, one for each interval."""
     wins, losses = np.sum(rival < stored), np.sum(rival > stored)
-    return bool(wins >= MAJORITY * (wins + losses) and rival.mean() < (1 - gain) * stored.mean())
+    return bool(wins >= majority * (wins + losses) and rival.mean() < (1 - gain) * stored.mean())
 
 
 def _lag_words(lag_us: float, period_us: float) -> str:
@@ -306,8 +311,8 @@ def _compare_flow(
             result.notes.append(f"{message}; they may show too little of the scene")
         return None
 
-    def matters(gain: float = MIN_GAIN, **as_stored: Any) -> bool:
-        return _clearly_better(misfit, _misfits(pairs, best._replace(**as_stored))[0], gain)
+    def matters(*margins: float, **as_stored: Any) -> bool:
+        return _clearly_better(misfit, _misfits(pairs, best._replace(**as_stored))[0], *margins)
 
     def report(kind: str, message: str) -> None:
         result.problems.append(Problem(kind, f"{message}, against {witness}"))
@@ -328,7 +333,11 @@ def _compare_flow(
     # A lag that runs off a good part of the sequence only shows that some other frame fits better.
     least = 0 if gray else 0.5  # Events trail the motion a little.
     gain = MIN_GAIN / 4 if misfit.mean() < CLEAN_MISFIT else MIN_GAIN
-    if least < abs(best.lag_frames) < len(intervals) / 2 and matters(gain, lag_frames=0.0):
+    margins = [(gain, MAJORITY), JOLT_MARGINS]
+    if gray and abs(best.lag_frames) >= 1 and len(pairs) == INTERVALS:
+        margins.append(STEADY_MARGINS)
+    lags = any(matters(*each, lag_frames=0.0) for each in margins)
+    if least < abs(best.lag_frames) < len(intervals) / 2 and lags:
         result.measures["flow_lag_us"] = best.lag_frames * period_us
         report(
             "flow-lag", f"time lag: flow is {_lag_words(best.lag_frames * period_us, period_us)}"
