@@ -137,7 +137,8 @@ def _shots(
     outputs: tuple[str, ...],
 ) -> Iterable[Shot]:
     """Each frame is written as it passes."""
-    maps: Iterable[np.ndarray | None] = depths or [None] * footage.count
+    no_maps = [None] * footage.count
+    maps: Iterable[np.ndarray | None] = no_maps if depths is None else depths
     for frame, time_us, depth_m in zip(footage.frames, t_us.tolist(), maps, strict=True):
         luminance = luminance_of(frame)
         shot = Shot(time_us, luminance, gray_of(luminance), depth_m)
