@@ -1,0 +1,252 @@
+"""Bags of event arrays, with their frames and flow."""
+
+import json
+import shutil
+import sqlite3
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from evreef_data import Events, Sequence, messages
+from evreef_data.check import check
+from evreef_data.errors import InputError
+from evreef_data.warp import flow_warp_loss
+from evreef_export.bag_frames import displacement
+from evreef_export.convert import convert
+from evreef_export.source import Options
+
+typesys = pytest.importorskip("rosbags.typesys")
+rosbag1, rosbag2 = pytest.importorskip("rosbags.rosbag1"), pytest.importorskip("rosbags.rosbag2")
+
+W, H, T0, PERIOD = 30, 20, 1_790_000_000_000_000, 50_000
+IMAGE = "sensor_msgs/msg/Image"
+OURS, BRIDGE = "evreef_msgs/msg/EventArray", "stonefish_ros2/msg/EventArray"
+STORAGES = ["MCAP", "SQLITE3", "ROS1"]
+
+
+def packet(t_us, count=4, kind=OURS, topic="/cam/events", offsets=None):
+    offsets = (
+        np.linspace(0, PERIOD - 1, count).astype(int) if offsets is None else np.array(offsets)
+    )
+    index = np.arange(len(offsets))
+    events = Events(index % W, index % H, t_us + offsets, index % 2)
+    return topic, kind, messages.pack_events(t_us, "", W, H, events)
+
+
+def image(t_us, topic, encoding, pixels):
+    return topic, IMAGE, messages.pack_image(t_us, "", encoding, pixels)
+
+
+def gray(t_us, topic="/cam/gray/image_raw", value=0):
+    return image(t_us, topic, "mono8", np.full((H, W), value, np.uint8))
+
+
+def exact(t_us):
+    return image(t_us, "/cam/flow/exact", "32FC3", np.full((H, W, 3), (2, 3, 1), np.float32))
+
+
+def write_bag(path, rows, storage="MCAP", event=messages.EVENT_DEFINITION):
+    stores = [typesys.get_typestore(typesys.Stores[n]) for n in ("ROS2_JAZZY", "ROS1_NOETIC")]
+    for kind in {kind for _, kind, _ in rows} - stores[0].types.keys():
+        for store in stores:
+            store.register(typesys.get_types_from_msg(event, f"{kind.rpartition('/')[0]}/Event"))
+            store.register(typesys.get_types_from_msg(messages.EVENT_ARRAY_DEFINITION, kind))
+    if is_ros1 := storage == "ROS1":
+        writer = rosbag1.Writer(path := path.with_suffix(".bag"))
+    else:
+        writer = rosbag2.Writer(path, version=9, storage_plugin=rosbag2.StoragePlugin[storage])
+    with writer:
+        links = {}
+        for number, (topic, kind, data) in enumerate(rows):
+            if topic not in links:
+                links[topic] = writer.add_connection(topic, kind, typestore=stores[is_ros1])
+            data = stores[0].cdr_to_ros1(data, kind) if is_ros1 else data
+            writer.write(links[topic], 1000 * (T0 + number), data)
+    return path
+
+
+@pytest.fixture
+def exported(tmp_path):
+    def export(source, **options):
+        if not isinstance(source, Path):
+            shutil.rmtree(tmp_path / "bag", ignore_errors=True)
+            source = write_bag(tmp_path / "bag", source)
+        convert(source, tmp_path / "out", Options(**options), force=True)
+        opened.append(Sequence(tmp_path / "out"))
+        return opened[-1]
+
+    opened = []
+    yield export
+    for sequence in opened:
+        sequence.close()
+
+
+@pytest.mark.parametrize("storage", STORAGES)
+@pytest.mark.parametrize(
+    "kind", ["dvs_msgs/msg/EventArray", "dv_ros_msgs/msg/EventArray", "mine/msg/Spikes", OURS]
+)
+def test_any_type_with_the_layout_is_read_as_it_stands(exported, tmp_path, storage, kind):
+    rows = [packet(T0, 3, kind), gray(T0, value=9), packet(T0 + PERIOD, 0, kind)]
+    sequence = exported(write_bag(tmp_path / "bag", rows, storage))
+    assert sequence.events() == Events(
+        [0, 1, 2], [0, 1, 2], T0 + np.r_[0, 24_999, 49_999], [0, 1, 0]
+    )
+    assert sequence.gray[0].max() == 9 and "mended" not in sequence.props
+
+
+def test_a_bag_without_events_lists_its_topics(exported, tmp_path):
+    other = "uint16 x\nuint16 y\nfloat64 ts\nbool polarity\n"
+    bag = write_bag(tmp_path / "other", [gray(T0), packet(T0)], event=other)
+    with pytest.raises(
+        InputError, match=r"no camera events; its topics: /cam/gray/image_raw \(sen"
+    ):
+        exported(bag)
+
+
+def test_two_candidates_ask_for_a_choice_and_frames_follow_their_camera(exported):
+    rows = [packet(T0, topic=f"/{side}/events") for side in "lr"]
+    rows += [gray(T0, "/l/image", 1), gray(T0, "/r/a", 2), gray(T0, "/r/b", 3)]
+    with pytest.raises(InputError, match="/l/events and /r/events; give --topic"):
+        exported(rows)
+    assert exported(rows, topic="/l/events").gray[0].max() == 1
+    with pytest.raises(InputError, match="/r/a and /r/b; give --image-topic"):
+        exported(rows, topic="/r/events")
+    assert exported(rows, topic="/r/events", image_topic="/r/b").gray[0].max() == 3
+
+
+def test_the_bridges_events_count_from_the_stamp_before_however_irregular(exported):
+    stamps = T0 + np.array([0, 50, 90, 170, 220, 320]) * 1000  # The last follows a lost packet.
+    offsets = [[30_000, 10], [49_000, 5], [44_000, 7], [79_000, 9], [3], [49_000, 1]]
+    rows = [packet(t, kind=BRIDGE, offsets=o) for t, o in zip(stamps, offsets, strict=True)]
+    sequence = exported(rows)
+
+    starts = T0 + np.array([-50, 0, 50, 90, 170, 270]) * 1000
+    times = sorted(start + o for start, some in zip(starts, offsets, strict=True) for o in some)
+    assert sequence.events().t.tolist() == times
+    assert "moved them one period earlier (median 50000 us)" in sequence.props["mended"]
+    assert "events_were_unsorted" not in sequence.props
+    assert exported(rows, mend=False).events().t[0] == T0 + 10
+
+
+def test_our_simulator_is_not_mended_under_the_bridges_type(exported):
+    rows = [gray(0), packet(0, kind=BRIDGE), exact(0), gray(PERIOD)]
+    sequence = exported(rows)
+    assert sequence.events().t[0] == 0 and "mended" not in sequence.props
+    assert sequence.flows.frame(0).flow[:, 0, 0].tolist() == [2, 3]
+
+
+def test_ragged_ends_are_trimmed_and_no_flow_spans_a_gap(exported):
+    frames = [1, 2, 3, 6, 7]
+    rows = [exact(0), gray(PERIOD)]
+    for t_us in PERIOD * np.array(frames):
+        rows += [packet(t_us), exact(t_us), gray(t_us + PERIOD)]
+    sequence = exported([*rows, exact(8 * PERIOD)])
+    assert (sequence.flows.t_us // PERIOD).tolist() == [1, 2, 3, 4, 6, 7, 8]
+    assert [sequence.flows.frame(i).valid.all() for i in range(7)] == [1, 1, 1, 0, 1, 1, 0]
+    assert sequence.props["event_gaps_us"] == [[4 * PERIOD, 6 * PERIOD]]
+
+
+def test_velocity_is_integrated_along_the_path():
+    rate, dt_s = 1.0, 0.05
+    y, x = np.mgrid[-130:130, -173:173].astype(np.float32) + 0.5
+    velocity = rate * np.stack((-y, x))
+    velocity[:, :40, :40] = 0  # The background.
+    turned = (x + 1j * y) * (np.exp(1j * rate * dt_s) - 1)
+
+    flow, valid, _ = displacement(velocity, velocity, dt_s)
+
+    assert np.abs(flow[0] + 1j * flow[1] - turned)[valid].max() < 0.012
+    assert np.abs(dt_s * (velocity[0] + 1j * velocity[1]) - turned)[valid].max() > 0.2
+    assert not valid[:40, :40].any() and not valid[0, -1] and valid.mean() > 0.9
+    assert not flow[:, :40, :40].any()
+
+
+def test_a_point_that_meets_another_surface_is_masked():
+    start = np.full((2, 40, 60), 100, np.float32)
+    end = start.copy()
+    end[0, 10:20, 10:20] = -100
+    flow, valid, _ = displacement(start, end, 0.05)
+    assert not valid[5:15, 5:15].any() and valid[20:30, 20:50].all()
+    assert (flow == 5).all()
+
+
+def test_irregular_and_repeated_flow_stamps_survive(exported):
+    stamps = T0 + np.array([0, 50, 50, 80, 150]) * 1000
+    velocity = np.full((H, W, 2), (20, -40), np.float32)
+    rows = [packet(T0, kind=BRIDGE), *(image(t, "/cam/f/raw", "32FC2", velocity) for t in stamps)]
+    sequence = exported(rows)
+    assert sequence.flows.t_us.tolist() == sorted(set(stamps))
+    for i, dt_s in enumerate((0.05, 0.03, 0.07)):
+        assert sequence.flows.frame(i).flow[:, 10, 10] == pytest.approx((20 * dt_s, -40 * dt_s))
+    assert sequence.props["repeated_stamps"] == 1
+
+
+def test_the_bridges_colour_and_calibration_are_cropped(exported):
+    store = typesys.get_typestore(typesys.Stores.ROS2_JAZZY)
+    make, kind = store.types, "sensor_msgs/msg/CameraInfo"
+    header = make["std_msgs/msg/Header"](make["builtin_interfaces/msg/Time"](0, 0), "")
+    k, whole = np.array([25.0, 0, 16, 0, 25, 10, 0, 0, 1]), (0, 0, 0, 0, False)
+    info = make[kind](header, H, W + 2, "plumb_bob", np.zeros(5), k, k, np.zeros(12), 0, 0,
+                      make["sensor_msgs/msg/RegionOfInterest"](*whole))  # fmt: skip
+    pixels = np.random.default_rng(0).integers(0, 256, (H, W + 2, 3), np.uint8)
+    sequence = exported(
+        [
+            packet(T0, kind=BRIDGE),
+            image(T0, "/cam/rgb/image_color", "rgb8", pixels),
+            ("/cam/rgb/camera_info", kind, store.serialize_cdr(info, kind)),
+            image(T0, "/cam/flow/image_color", "rgb8", pixels[:, :W]),
+            image(T0, "/cam/flow/image_raw", "32FC2", np.ones((H, W, 2), np.float32)),
+        ]
+    )
+    np.testing.assert_array_equal(sequence.colour[0], pixels[:, 1:-1])
+    assert (sequence.camera.cx, sequence.camera.cy) == ((W - 1) / 2, (H - 1) / 2)
+
+
+@pytest.mark.parametrize("name", ["ros2", "ros1.bag"])
+def test_stonefishs_events_match_their_frames_and_sharpen(exported, public_data, name):
+    sequence = exported(public_data / "stonefish" / name)
+    report = check(sequence.path)
+    assert report["ok"] and report["measures"]["events_gray_correlation"] > 0.85
+    # Stonefish blends linearly between renders, so one period holds no motion to undo.
+    span = sequence.flows.t_us[[0, -1]]
+    flow, valid, _ = sequence.flow(*span)
+    assert flow_warp_loss(sequence.events(*span), flow, *span, valid) > 1.3
+    assert not check(exported(public_data / "stonefish" / name, mend=False).path)["ok"]
+
+
+@pytest.mark.parametrize("storage", STORAGES)
+@pytest.mark.parametrize("has_metadata", [True, False])
+def test_a_cut_bag_gives_up_its_start_and_is_not_changed(exported, tmp_path, storage, has_metadata):
+    bag = write_bag(tmp_path / "bag", [packet(T0 + i * PERIOD, 20_000) for i in range(20)], storage)
+    whole = exported(bag).events()
+    file = bag if bag.is_file() else next(bag.glob("bag*"))
+    file.write_bytes(cut := file.read_bytes()[: file.stat().st_size * 2 // 3])
+    if not has_metadata:
+        (tmp_path / "bag" / "metadata.yaml").unlink(missing_ok=True)
+    listing = sorted(file.parent.glob("bag*"))
+
+    sequence = exported(bag)
+
+    kept = sequence.event_count // 20_000
+    assert 12 <= kept <= 13 and sequence.events() == whole[: 20_000 * kept]
+    damage = " ".join(json.loads((sequence.path / "props.json").read_text())["bag_damage"])
+    assert f"kept its first {kept} messages" in damage
+    if bag.is_dir():
+        assert (f"{20 - kept} of the 20 messages" if has_metadata else "metadata.yaml") in damage
+    assert file.read_bytes() == cut and sorted(file.parent.glob("bag*")) == listing
+
+
+def test_messages_in_a_killed_writers_log_are_found(exported, tmp_path):
+    bag = write_bag(tmp_path / "live", [packet(T0)], "SQLITE3")
+    (bag / "metadata.yaml").unlink()
+    database = sqlite3.connect(bag / "live.db3", isolation_level=None)
+    database.execute("PRAGMA journal_mode = WAL")
+    row = 1000 * (T0 + PERIOD), packet(T0 + PERIOD)[2]
+    database.execute("INSERT INTO messages (topic_id, timestamp, data) VALUES (1, ?, ?)", row)
+    killed = shutil.copytree(bag, tmp_path / "killed")
+    database.close()
+    before = {file: file.read_bytes() for file in killed.iterdir()}
+
+    assert exported(killed).event_count == 8
+    assert {file: file.read_bytes() for file in killed.iterdir()} == before
