@@ -21,6 +21,7 @@ from evreef_data.messages import unpack_odometry
 from evreef_data.ros_node import EVERY, LATEST, message_type, waiting
 
 RECORD = Path(__file__).parents[1] / "scripts" / "record.bash"
+WORD = re.compile(r"(?:\$\(.*?\)|\S)+")
 INNERMOST = re.compile(r"\$\(([\w-]+) ((?:(?!\$\().)*?)\)")
 
 
@@ -62,8 +63,8 @@ class LaunchFile:
                 self._visit(element)
             else:
                 assert element.tag == "node"
-                words = [*shlex.split(given.get("args", "")), "--ros-args"]
-                words += ["-r", f"__ns:=/{given.get('namespace', '')}"]
+                words = [self._expand(word) for word in WORD.findall(element.get("args", ""))]
+                words += ["--ros-args", "-r", f"__ns:=/{given.get('namespace', '')}"]
                 for param in element:
                     kind = {"str": str, "float": float, None: yaml.safe_load}[param.get("type")]
                     value = kind(self._expand(param.get("value")))

@@ -34,7 +34,7 @@
 
   <let if="$(equals $(var backend) stonefish)" name="event_type" value="stonefish_ros2/msg/EventArray"/>
   <node if="$(equals $(var backend) stonefish)" pkg="stonefish_ros2" exec="stonefish_simulator" namespace="stonefish_ros2" output="screen" on_exit="shutdown"
-        args="'$(var stage)' '$(var stage)/scene.scn' 300.0 800 600 high"/>
+        args="$(var stage) $(var stage)/scene.scn 300.0 800 600 high"/>
 
   <node pkg="evreef_teleop" exec="teleop" namespace="bluerov2" output="screen">
     <param name="stage" value="$(var stage)" type="str"/>
@@ -58,6 +58,6 @@
   <group if="$(var rviz)">
     <!-- RViz takes z to be up. -->
     <node pkg="tf2_ros" exec="static_transform_publisher" args="--frame-id map --child-frame-id world_ned --roll 3.141592653589793"/>
-    <node pkg="rviz2" exec="rviz2" args="-d '$(find-pkg-share evreef)/config/teleop.rviz'"/>
+    <node pkg="rviz2" exec="rviz2" args="-d $(find-pkg-share evreef)/config/teleop.rviz"/>
   </group>
 </launch>

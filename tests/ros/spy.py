@@ -1,4 +1,4 @@
-"""spy.py FOLDER EXECUTABLE ARG...: run the simulator, saving all that it makes before it is sent."""
+"""spy.py FOLDER EXECUTABLE ARG...: run the simulator, saving what it makes before it is sent."""
 
 import runpy
 import sys

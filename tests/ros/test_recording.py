@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +26,8 @@ def graph(ros, truth):
     config.write_text("outputs: [depth, instances]\n")
     spy = {"simulator": [sys.executable, Path(__file__).with_name("spy.py"), truth]}
     arguments = {"pilot": "autopilot", "fish": "true", "quality": "draft", "duration": 120}
+    if find_spec("stonefish_ros2"):  # Its events must not be taken for the bridge's late ones.
+        arguments["event_type"] = "stonefish_ros2/msg/EventArray"
     with ros.Graph(spy, config=config, seed=1, **arguments) as graph:
         graph.ready()
         yield graph
@@ -67,6 +70,7 @@ def test_nothing_is_lost_under_a_reader_that_freezes(graph, truth, tmp_path):
         assert_as_made(sequence, truth)
         assert sequence.flows.t_us[-1] > 1e6 * last[0] and sequence.event_count > 100_000
         assert sequence.props["seed"] == 1 and not {"mended", "bag_damage"} & set(sequence.props)
+        assert graph.launch.values["event_type"] in sequence.props["source_format"]
         assert sequence.camera.cx == 172.5 and len(sequence.imu()["timestamps"]) > 200
         kinds = {row["id"]: row["kind"] for row in sequence.props["instances"]}
         assert "fish" in {

@@ -1,0 +1,4 @@
+#!/usr/bin/env bash
+set -e
+source /opt/evreef/install/setup.bash
+exec "$@"
