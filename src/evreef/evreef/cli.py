@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from evreef import commands
+from evreef import __version__, commands
 from evreef_data.errors import InputError
 
 
@@ -38,7 +38,7 @@ class Commands(click.Group):
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="evreef")
+@click.version_option(__version__, prog_name="evreef")
 def main() -> None:
     """Make, read and score labelled underwater event-camera data."""
     logging.basicConfig(format="%(message)s", level=logging.WARNING)

@@ -24,6 +24,21 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 C = TypeVar("C", bound=Config)
 
 
+class _Loader(yaml.SafeLoader):
+    """PyYAML lets the last of two equal keys win, which would drop a setting in silence."""
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node, seen = super().compose_mapping_node(anchor), set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    raise yaml.MarkedYAMLError(
+                        None, None, f"`{key.value}` is set twice", key.start_mark
+                    )
+                seen.add(key.value)
+        return node
+
+
 def read_yaml(path: Path) -> Any:
     """The plain values in a YAML file; an empty file is an empty mapping."""
     if path.stat().st_size > MAX_YAML_BYTES:
@@ -36,7 +51,7 @@ def read_yaml(path: Path) -> Any:
             depth -= isinstance(event, yaml.CollectionEndEvent)
             if depth > MAX_YAML_DEPTH:
                 raise InputError(f"{path}: nested deeper than the limit of {MAX_YAML_DEPTH}")
-        values = yaml.safe_load(text)
+        values = yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{path}{line}: not valid YAML: {error.problem}") from None

@@ -24,7 +24,6 @@ class Quality:
     key_px: float = 0.0  # Between key frames.
     parallax_px: float = 0.0  # Of near against far, between key frames.
     overlay_px: float = 0.0  # Between drawings of the moving bodies.
-    crossfade: float = 1.0  # The share of the time between keys in which both count.
     sharpening: tuple[float, float] = (0.0, 0.0)  # Of keys: on smooth surfaces, at edges.
 
 
@@ -46,7 +45,7 @@ QUALITIES: dict[str, Quality] = {
         overlay_px=3,
     ),
     "default": Quality(
-        shading=_shading(0.004, (4, 4, 0.6), (3, 1e6, 0.6), (2, 1e6, 0.7)),
+        shading=_shading(0.0, (4, 4, 0.6), (3, 1e6, 0.6), (3, 1e6, 1.0)),
         quantile=0.95,
         probe_stride_px=6,
         step_px=0.6,
@@ -55,7 +54,7 @@ QUALITIES: dict[str, Quality] = {
         key_px=16,
         parallax_px=8,
         overlay_px=1.0,
-        sharpening=(-0.005, 0.025),
+        sharpening=(-0.005, 0.015),
     ),
     "reference": Quality(
         shading=_shading(-1.0, *[(16, 1, 1.0)] * 3),

@@ -43,7 +43,7 @@ def span_between(
     for start, key in zip((warp.EARLIER, warp.LATER), keys, strict=True):
         matrices = intrinsics @ key.instant.camera_from_world @ cameras
         table[:, start : start + 12] = matrices.reshape(-1, 12)
-    table[:, warp.FADE] = ((shares - 0.5) / quality.crossfade + 0.5).clip(0, 1)
+    table[:, warp.FADE] = shares
     table[:, warp.OVERLAY] = shares * pace.overlay_steps * (1 - 1e-6) if pace.overlay_steps else -1
     steps = overlays = studio.pool.holding(table)
 
