@@ -147,6 +147,12 @@ def test_ragged_ends_are_trimmed_and_no_flow_spans_a_gap(exported):
     assert sequence.props["event_gaps_us"] == [[4 * PERIOD, 6 * PERIOD]]
 
 
+def test_a_second_flight_in_one_bag_is_not_mixed_in(exported):
+    flight = [row for t_us in (0, PERIOD) for row in (gray(t_us), packet(t_us), exact(t_us))]
+    sequence = exported(2 * [*flight, gray(2 * PERIOD)])
+    assert sequence.event_count == 8 and "first flight" in sequence.props["bag_damage"][0]
+
+
 def test_velocity_is_integrated_along_the_path():
     rate, dt_s = 1.0, 0.05
     y, x = np.mgrid[-130:130, -173:173].astype(np.float32) + 0.5

@@ -57,8 +57,9 @@ class Clip:
     def save(self, simulator: Simulator) -> None:
         with self.writer:
             rows = np.unique(np.concatenate(self._rows), axis=0)  # Pieces share their ends.
-            rows[0, 0] = max(rows[0, 0], 0.0)
-            path = Trajectory(rows[:, 0], rows[:, 1:4], rows[:, 4:])
+            flown = Trajectory(rows[:, 0], rows[:, 1:4], rows[:, 4:])
+            t_s = np.r_[0.0, flown.t_s[flown.t_s > 1 / US_PER_S]]
+            path = Trajectory.from_matrices(t_s, flown.matrices(t_s))
             step_s = 1 / self._plan.dive.physics_hz
             self._recording.finish_flight(path, step_s, self._plan.settings, simulator)
             self.writer.props.update(pilot="by hand", flown_before_us=self._zero_us)

@@ -16,7 +16,8 @@ GRAY_AND_COLOUR = ("gray", "colour")
 # A point whose velocity changes by more than this between frames has met another surface.
 JUMP_PX, JUMP_SHARE = 1.0, 0.25
 
-_ENCODINGS = {  # Role, type, channels, and those that are kept.
+# Role, type, channels, and those that are kept.
+_ENCODINGS: dict[str, tuple[str, str, int, int | slice]] = {
     "mono8": ("gray", "u1", 1, 0),
     "mono16": ("gray", "u2", 1, 0),
     "rgb8": ("colour", "u1", 3, slice(3)),

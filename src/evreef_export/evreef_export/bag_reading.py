@@ -23,6 +23,9 @@ from evreef_export.bags import Bag, Message
 GAP_PERIODS = 1.5  # A longer wait between two stamps means that a message may be missing.
 MAX_FLOW_PERIODS = 3.5  # Velocities that lie further apart say too little about the path between.
 
+_INTERVALS = ("events", "exact", "velocity")  # From our simulator, these last a frame.
+_INSTANTS = ("gray", "colour", "depth", "instances", "odometry")
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -41,7 +44,7 @@ class Reading:
             stamps = self._stamps(bag, roles)
             labels = _Labels(bag, writer, self, stamps)
             retimer = _Retimer(stamps["events"], self.is_bridge and self.mend)
-            for message in bag.messages(roles):
+            for message in self._one_flight(bag, roles):
                 if (role := roles[message.topic]) != "events":
                     labels.add(role, message)
                     continue
@@ -56,11 +59,25 @@ class Reading:
             writer.props["mended"] = mended = self._mended(retimer)
             logging.warning("%s: is from Stonefish's bridge: %s", self.path, "; ".join(mended))
 
+    def _one_flight(self, bag: Bag, roles: dict[str, str]) -> Iterator[Message]:
+        """A simulator that is launched again starts at 0, and its events must not be mixed in."""
+        last_us: dict[str, int] = {}
+        for message in bag.messages(roles):
+            if self.is_ours and roles[message.topic] in (*_INTERVALS, *_INSTANTS):
+                t_us = _stamp_us(bag, message)
+                if t_us < last_us.get(message.topic, t_us):
+                    line = "the simulator's clock starts again; only the first flight is kept"
+                    bag.note_damage(line)
+                    return
+                last_us[message.topic] = t_us
+            yield message
+
     def _stamps(self, bag: Bag, roles: dict[str, str]) -> dict[str, NDArray[np.int64]]:
         """The sorted stamps of the streams whose timing must be known in advance."""
-        stamps = {role: array("q") for role in ("events", "exact", "velocity", "gray", "colour")}
+        stamps = {role: array("q") for role in (*_INTERVALS, *_INSTANTS)}
         if self.is_ours or self.is_bridge or "velocity" in self.topics:
-            for message in bag.messages([topic for topic in roles if roles[topic] in stamps]):
+            timed = {topic: role for topic, role in roles.items() if role in stamps}
+            for message in self._one_flight(bag, timed):
                 stamps[roles[message.topic]].append(_stamp_us(bag, message))
         return {role: np.unique(np.array(times, np.int64)) for role, times in stamps.items()}
 
@@ -176,13 +193,14 @@ class _Labels:
     def _keep_whole_frames(self) -> None:
         """A recorder joins and leaves each topic at a slightly different moment."""
         stamps = {role: times for role, times in self._stamps.items() if len(times)}
-        start_us = max(int(times[0]) for times in stamps.values())
-        is_frame = {role: role in ("gray", "colour") for role in stamps}
+        first_us = max(times[0] for times in stamps.values())
         end_us = min(
-            int(t[-1]) + (not is_frame[r]) * (self._period_us + 1) for r, t in stamps.items()
+            int(times[-1]) + (self._period_us + 1) * (role in _INTERVALS)
+            for role, times in stamps.items()
         )
-        if start_us < end_us and start_us <= stamps["events"][-1]:
-            self.start_us, self._end_us = start_us, end_us
+        starts_us = stamps["events"][stamps["events"] >= first_us]
+        if len(starts_us) and starts_us[0] < end_us:
+            self.start_us, self._end_us = int(starts_us[0]), end_us
 
     def _read_props(self, text: str) -> None:
         try:
@@ -199,7 +217,7 @@ class _Labels:
             if not np.isfinite(planes).all():
                 planes[:, ~np.isfinite(planes).all(axis=0)] = 0
             if self._reading.is_ours:  # Ours is the mean over the interval.
-                self._add_exact(t_us, planes * (self._period_us / US_PER_S), planes.any(axis=0))
+                self._add_exact(t_us, planes * (self._period_us / US_PER_S), np.logical_or(*planes))
             else:
                 self._add_velocity(t_us, last_us, planes)
         else:

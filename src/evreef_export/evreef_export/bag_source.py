@@ -1,10 +1,9 @@
 """Which topics of a bag hold the events, and which their frames and labels."""
 
 import logging
-import os
 from dataclasses import dataclass, field
-from pathlib import Path
-from posixpath import dirname
+from pathlib import Path, PurePosixPath
+from posixpath import commonpath, dirname
 from typing import Any
 
 from evreef_data.errors import InputError
@@ -47,7 +46,7 @@ class _Finder:
 
     def nearest(self, topics: list[str]) -> list[str]:
         def shared(topic: str) -> int:
-            return len(os.path.commonprefix([topic.split("/"), self.events.split("/")]))
+            return len(PurePosixPath(commonpath([f"/{topic}", f"/{self.events}"])).parts)
 
         return [topic for topic in topics if shared(topic) == max(map(shared, topics))]
 

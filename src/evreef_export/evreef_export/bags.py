@@ -92,6 +92,10 @@ class Bag:
             cause = _cause(error)
             raise InputError(f"{self.path}: damaged message on {message.topic} ({cause})") from None
 
+    def note_damage(self, line: str) -> None:
+        if line not in self.damage:
+            self.damage.append(line)
+
     def report_losses(self, props: dict[str, Any]) -> None:
         """Once it has been read, say what was wrong: as notices, and in a sequence's props."""
         lost = [*self.damage]
@@ -165,9 +169,7 @@ class Bag:
             for link, received_ns, data in reader.messages(links):
                 yield Message(link.topic, received_ns, data)
         except Exception as error:
-            line = f"damaged part way ({_cause(error)}); the messages from there on are lost"
-            if line not in self.damage:
-                self.damage.append(line)
+            self.note_damage(f"damaged part way ({_cause(error)}); all later messages are lost")
 
 
 def _cause(error: Exception) -> str:

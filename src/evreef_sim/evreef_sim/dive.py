@@ -25,6 +25,7 @@ from evreef_sim.studio import Studio
 from evreef_sim.vehicle import Vehicle
 
 ODOMETRY_HZ = 100.0
+PREVIEW_PX_PER_S = 200.0  # The speed at which the flow's colours saturate.
 MAX_DEBT_S = 0.1  # A slow frame is made up for, but the simulation never races for longer.
 
 
@@ -129,14 +130,14 @@ class Dive:
 class Metronome:
     """Holds a loop to a rate. When the loop cannot keep up, it simply runs slower."""
 
-    def __init__(self, hz: float, sleep: Callable[[float], object] = time.sleep) -> None:
-        self._period_s, self._sleep = 1 / hz, sleep
+    def __init__(self, hz: float) -> None:
+        self._period_s = 1 / hz
         self._due_s = time.monotonic()
 
     def wait(self) -> None:
         now_s = time.monotonic()
         if self._due_s > now_s:
-            self._sleep(self._due_s - now_s)
+            time.sleep(self._due_s - now_s)
         self._due_s = max(self._due_s, now_s - MAX_DEBT_S) + self._period_s
 
 

@@ -30,13 +30,12 @@ from evreef_scene.load import load_scene
 from evreef_scene.model import Body
 from evreef_sim import imu
 from evreef_sim.cast import Stretch
-from evreef_sim.dive import Dive, DiveConfig, Leg, Metronome, gliding
+from evreef_sim.dive import PREVIEW_PX_PER_S, Dive, DiveConfig, Leg, Metronome, gliding
 from evreef_sim.render.world import Actor
 from evreef_sim.simulator import Frame, Recorded
 
-MAX_UNACKNOWLEDGED_FRAMES = 100
+MAX_UNACKNOWLEDGED_FRAMES = 40
 FISH_PATIENCE_S = 1.0
-PREVIEW_PX_PER_S = 200.0  # The speed at which the flow's colours saturate.
 IMAGES = {
     "rgb/image_color": "rgb8",
     "gray/image_raw": "mono8",
