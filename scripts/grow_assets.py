@@ -5,7 +5,12 @@ from pathlib import Path
 
 import click
 import numpy as np
+from PIL import Image
 
+from evreef.flight import Flight
+from evreef.settings import read_settings
+from evreef.take import Take
+from evreef_data.poses import Trajectory
 from evreef_scene.meshes import write_obj
 from evreef_scene.write import write_scene
 from evreef_scenegen.draft import renamed_files
@@ -51,6 +56,25 @@ def grow_vehicle(folder: Path) -> None:
     save_picture(folder / "palette.png", vehicle.palette())
 
 
+def grow_pool(folder: Path) -> None:
+    """The poster is a reef, rendered from high above without water."""
+    settings = read_settings(
+        reef={"depth_m": 30, "clusters": 80, "size_m": 26},
+        sensor_size=(2048, 1536),
+        fov_deg=32,
+        water="none",
+        outputs=["colour"],
+        duration_s=0.001,
+    )
+    rows = np.array([[t_s, 0, 0, 2, 0, 0, 0, 1] for t_s in (0, 0.001)])
+    still = Flight(rows, Trajectory(rows[:, 0], rows[:, 1:4], rows[:, 4:]), np.eye(4), 0.001, 0.001)
+    (recorded,) = Take(settings, flight=still).record()
+    Image.fromarray(recorded.start.colour).save(folder / "poster.jpg", quality=80, optimize=True)
+    squares = np.pad(np.indices((7, 10)).sum(axis=0) % 2, 1, constant_values=1)
+    levels = np.array([40, 230], np.uint8)[squares.repeat(128, 0).repeat(128, 1)]
+    Image.fromarray(levels).save(folder / "checkerboard.png", optimize=True)
+
+
 def write_scenarios(folder: Path) -> None:
     """Seed 0 of the built-in scenes. They name the assets in place, and share one seabed."""
     for name, config in (("reef", ReefConfig()), ("rocky", ReefConfig(clusters=0))):
@@ -66,6 +90,7 @@ GROWERS = {
     "corals": grow_corals,
     "fish": grow_fish,
     "bluerov2": grow_vehicle,
+    "pool": grow_pool,
     "scenarios": write_scenarios,
 }
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
-from evreef.builtin import BUILTIN_SCENES, ReefConfig
+from evreef.builtin import BUILTIN_SCENES, ReefConfig, scene_settings
 from evreef.fish import FishConfig
 from evreef.flight import FlightConfig, Mount
 from evreef_data.config import Config, NonNegative, Seed, read_yaml, to_config
@@ -66,8 +66,9 @@ class Settings(Config, frozen=True, kw_only=True):
 def read_settings(path: Path | None = None, **options: Any) -> Settings:
     """From a YAML file, if given, and from options, which override it unless they are None."""
     values: dict[str, Any] = {}
+    stated = {} if path is None else read_yaml(path)
     if path is not None:
-        given = checked_settings(read_yaml(path), path)
+        given = checked_settings(stated, path)
         if isinstance(given.fish, FishConfig):
             given = msgspec.structs.replace(given, fish=given.fish.relative_to(path.parent))
         values = msgspec.to_builtins(given)
@@ -77,6 +78,10 @@ def read_settings(path: Path | None = None, **options: Any) -> Settings:
         values["packages"] = {
             name: str(path.parent / to) for name, to in values["packages"].items()
         }
+    own = scene_settings(options.get("scene") or values.get("scene"))
+    if options.get("trajectory") or values.get("trajectory"):
+        own.pop("duration_s", None)  # A replay has its own.
+    values |= {key: value for key, value in own.items() if key not in stated}
     for key, value in options.items():
         if value is True and values.get(key):
             continue  # A bare --fish keeps the file's schools.

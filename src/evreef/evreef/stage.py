@@ -10,7 +10,7 @@ from xml.etree.ElementTree import Element, SubElement
 import msgspec
 import numpy as np
 
-from evreef.builtin import BUILTIN_SCENES
+from evreef.builtin import BUILTIN_SCENES, GROWN_SCENES
 from evreef.fish import FishConfig, Shoal, stock, stock_around
 from evreef.flight import PilotedFlight, plan_flight
 from evreef.settings import Settings
@@ -166,12 +166,13 @@ def _stocked(
 def _draft(plan: Plan) -> tuple[Draft, Element]:
     """The scene as XML, and the vehicle in it."""
     settings, share = plan.settings, share_dir()
-    if settings.scene in BUILTIN_SCENES:
+    if settings.scene in GROWN_SCENES:
         bare = {"clusters": 0} if settings.scene == "rocky" else {}
         reef = msgspec.structs.replace(settings.reef, **bare)
         draft, _ = generate_scene(share, reef, settings.seed, with_vehicle=False)
     else:
-        path = Path(settings.scene)
+        shipped = settings.scene in BUILTIN_SCENES
+        path = share / "scenarios" / f"{settings.scene}.scn" if shipped else Path(settings.scene)
         data_dir = Path(settings.data_dir or path.parent)
         root = expand_scene(
             path, data_dir=data_dir, packages=settings.packages, params=settings.params

@@ -11,7 +11,8 @@ import numpy as np
 
 from evreef.builtin import BUILTIN_SCENES, builtin_scene
 from evreef.fish import FishConfig, stock
-from evreef.flight import Flight, plan_flight, replay_flight, uniform_current
+from evreef.flight import Flight, FlightConfig, plan_flight, replay_flight, uniform_current
+from evreef.pool import SWEEPS, swept_flight
 from evreef.settings import DEFAULT_DURATION_S, Settings, checked_settings, require_renderable
 from evreef_data.camera import Camera
 from evreef_data.config import to_config
@@ -103,12 +104,19 @@ def sensor_of(settings: Settings, scene: Scene) -> tuple[Camera, PixelConfig, Ev
 def flight_of(settings: Settings, scene: Scene, camera: Camera) -> Flight:
     if settings.trajectory is not None:
         return replay_flight(settings.trajectory, settings.duration_s)
+    duration_s = settings.duration_s or DEFAULT_DURATION_S
+    if (
+        settings.scene in SWEEPS
+        and settings.camera != "front"
+        and settings.flight == FlightConfig()
+    ):
+        return swept_flight(settings.scene, camera, duration_s, settings.seed)
     return plan_flight(
         scene,
         settings.flight,
         camera=camera,
         mount=settings.camera,
-        duration_s=settings.duration_s or DEFAULT_DURATION_S,
+        duration_s=duration_s,
         seed=settings.seed,
     )
 

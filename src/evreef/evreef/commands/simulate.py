@@ -14,7 +14,7 @@ PREVIEW_PIXELS = 3_000_000  # Of the sensor, over all the preview's frames.
 
 
 @click.command()
-@click.argument("scene", metavar="[reef|rocky|FILE.scn]", required=False)
+@click.argument("scene", metavar="[reef|rocky|pool|checkerboard|FILE.scn]", required=False)
 @click.option("-o", "--output", type=PATH, metavar="SEQ", required=True, help="Folder to write.")
 @click.option("--duration", "duration_s", type=float, help="Seconds.  [default: 45, or the replay]")
 @click.option("--seed", type=int, help="Grows the reef and plans the flight.  [default: 0]")
@@ -29,7 +29,7 @@ PREVIEW_PIXELS = 3_000_000  # Of the sensor, over all the preview's frames.
 @click.option("--caustics/--no-caustics", default=None, help="Sunlight through ripples.")
 @click.option("--snow/--no-snow", default=None, help="Marine snow.  [default: as the scene has it]")
 @click.option("--lamps/--no-lamps", default=None, help="Dive in the dark, with lamps.")
-@click.option("--sensor", type=click.Choice(["ideal", "davis346"]), help="[default: ideal]")
+@click.option("--sensor", type=click.Choice(["ideal", "davis346"]), help="[default: the scene's]")
 @click.option("--colour", is_flag=True, help="Also write colour frames.")
 @click.option("--depth", is_flag=True, help="Also write depth.")
 @click.option("--instances", is_flag=True, help="Also write instance labels.")

@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from evreef import __version__
-from evreef.builtin import BUILTIN_SCENES
+from evreef.builtin import BUILTIN_SCENES, GROWN_SCENES
 from evreef.dataset.draws import Draw, drawer, merged, random_bits
 from evreef.dataset.recipe import Recipe
 from evreef.dataset.record import file_checksum
@@ -48,8 +48,10 @@ def plan_dataset(recipe: Recipe) -> Plan:
 
     def scene_of(settings: Settings) -> str:
         # `reef` and `rocky` of one seed share their seabed.
+        if settings.scene in GROWN_SCENES:
+            return f"seed {settings.seed}"
         builtin = settings.scene in BUILTIN_SCENES
-        return f"seed {settings.seed}" if builtin else f"file {checksum(settings.scene)[:16]}"
+        return settings.scene if builtin else f"file {checksum(settings.scene)[:16]}"
 
     drawn = [(name, split, scene_of(each), each) for name, split, each in _drawn(recipe)]
     names = Counter(name.lower() for name, *_ in drawn)
