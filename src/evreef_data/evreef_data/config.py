@@ -1,6 +1,7 @@
 """Frozen settings, and reading them from YAML."""
 
 import math
+import re
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -39,11 +40,14 @@ class _Loader(yaml.SafeLoader):
         return node
 
 
-def read_yaml(path: Path) -> Any:
-    """The plain values in a YAML file; an empty file is an empty mapping."""
+def read_yaml(path: Path, ignored: bytes = b"") -> Any:
+    """The plain values in a YAML file; an empty file is an empty mapping.
+
+    Text that matches the pattern `ignored` is left out.
+    """
     if path.stat().st_size > MAX_YAML_BYTES:
         raise InputError(f"{path}: larger than the limit of {MAX_YAML_BYTES} bytes")
-    text = path.read_bytes()
+    text = re.sub(ignored, b"", path.read_bytes()) if ignored else path.read_bytes()
     try:
         depth = 0
         for event in yaml.parse(text, yaml.SafeLoader):

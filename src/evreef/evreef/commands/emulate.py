@@ -40,9 +40,9 @@ def command(
 
     With depth and poses it also writes optical flow and velocities.
     """
-    from evreef.emulate.calibration import read_calibration
     from evreef.emulate.emulate import emulate
     from evreef.settings import read_settings
+    from evreef_data.calibration import read_calibration
 
     if calibration and options["fov_deg"]:
         raise click.UsageError("give --fov or --calibration, not both")

@@ -49,7 +49,7 @@ def open_footage(path: Path) -> Iterator[Footage]:
         else:
             footage = _of_folder(path) if path.is_dir() else _of_video(path, stack)
         if footage.count < 2:
-            raise InputError(f"{path}: events need at least 2 frames, got {footage.count}")
+            raise InputError(f"{path}: needs at least 2 frames, got {footage.count}")
         if not all(MIN_SIDE_PX <= side <= MAX_SIDE_PX for side in footage.size):
             raise InputError(
                 f"{path}: frames are {_words(footage.size)}; "

@@ -1,0 +1,175 @@
+"""Intrinsics and distortion from views of a checkerboard."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+from tqdm import tqdm
+
+from evreef_data.camera import Camera
+from evreef_data.errors import InputError
+from evreef_flow.footage.parallel import in_order
+
+MIN_VIEWS = 8
+MAX_FRAMES = 120  # That are searched, evenly spread.
+MIN_TILT_DEG = 10.0  # Between some two views; parallel ones leave the focal length free.
+MAX_FOCAL_SIGMA = 0.02
+MAX_ERROR_SHARE = 0.005  # Of the image's width.
+GRID = (8, 12)  # Rows and columns of the coverage map.
+
+_SEARCH_WIDTH_PX = 1280
+_SAME_VIEW_SHARE = 0.01  # Of the image's width.
+
+
+@dataclass(frozen=True)
+class Calibration:
+    camera: Camera
+    board: tuple[int, int]  # Inner corners.
+    views: int
+    frames_searched: int
+    error_px: float  # Root mean square distance from a corner to its reprojection.
+    worst_view_px: float
+    focal_sigma_px: float
+    corners_per_cell: list[list[int]]
+    coverage: float  # The share of cells with a corner.
+
+
+def calibrate(
+    frames: Iterable[np.ndarray],
+    count: int,
+    *,
+    board: tuple[int, int] | None = None,
+    source: object = "frames",
+    threads: int | None = None,
+    progress: bool = False,
+) -> Calibration:
+    """From `count` gray or RGB frames. Without `board`, the size that is seen most often counts."""
+    if board and not 3 <= min(board) <= max(board) <= 100:
+        raise InputError(f"--board: has 3 to 100 inner corners a side, got {board[0]}x{board[1]}")
+    chosen = set(np.linspace(0, count - 1, min(count, MAX_FRAMES)).round().astype(int).tolist())
+    searched = (frame for index, frame in enumerate(frames) if index in chosen)
+    results = in_order(lambda frame: (frame.shape, find_corners(frame, board)), searched, threads)
+    found = list(tqdm(results, total=len(chosen), unit="frame", disable=not progress or None))
+    grids = [grid for _, grid in found if grid is not None]
+    shape = max((seen := Counter(grid.shape for grid in grids)), key=seen.__getitem__, default=())
+    height, width = found[0][0][:2] if found else (0, 0)
+    views = _distinct([grid for grid in grids if grid.shape == shape], _SAME_VIEW_SHARE * width)
+    if len(views) < MIN_VIEWS:
+        named = f"{board[0]}x{board[1]} inner corners" if board else "a whole checkerboard"
+        raise InputError(
+            f"{source}: {len(views)} different views of {named} in {len(chosen)} frames; "
+            f"calibrating needs {MIN_VIEWS}"
+        )
+    camera, errors, sigmas, tilt_deg = _solve(views, width, height)
+    sound = [
+        view for view, error in zip(views, errors, strict=True) if error < 3 * np.median(errors)
+    ]
+    if MIN_VIEWS <= len(sound) < len(views):
+        views = sound
+        camera, errors, sigmas, tilt_deg = _solve(views, width, height)
+    error_px = float(np.sqrt(np.mean(errors**2)))
+    if tilt_deg < MIN_TILT_DEG or not sigmas[0] < MAX_FOCAL_SIGMA * camera.fx:
+        raise InputError(f"{source}: the views are too alike; tilt the board in several directions")
+    if error_px > MAX_ERROR_SHARE * width:
+        raise InputError(f"{source}: no lens fits these views; the error is {error_px:.1f} px")
+    x, y = np.reshape(views, (-1, 2)).T + 0.5
+    cells = np.histogram2d(y, x, GRID, ((0, height), (0, width)))[0].astype(int)
+    if (coverage := float((cells > 0).mean())) < 0.7:
+        logging.warning(
+            "%s: the board reached only %.0f%% of the image; distortion elsewhere is a guess",
+            source,
+            100 * coverage,
+        )
+    return Calibration(
+        camera=camera,
+        board=views[0].shape[1::-1],
+        views=len(views),
+        frames_searched=len(chosen),
+        error_px=error_px,
+        worst_view_px=float(errors.max()),
+        focal_sigma_px=float(sigmas[0]),
+        corners_per_cell=cells.tolist(),
+        coverage=coverage,
+    )
+
+
+def find_corners(frame: np.ndarray, board: tuple[int, int] | None = None) -> np.ndarray | None:
+    """(rows, columns, 2) inner corners, with no more rows than columns."""
+    gray = (
+        frame if frame.ndim == 2 else cv2.cvtColor(np.ascontiguousarray(frame), cv2.COLOR_RGB2GRAY)
+    )
+    low, high = float(gray.min()), float(gray.max())
+    gray = cv2.convertScaleAbs(
+        gray, alpha=255 / (high - low + 1), beta=-255 * low / (high - low + 1)
+    )
+    small, factor = gray, 1
+    while small.shape[1] > _SEARCH_WIDTH_PX:
+        small, factor = cv2.pyrDown(small), 2 * factor
+    cv2.setRNGSeed(0)  # The detector draws from this thread's generator.
+    flags = 0 if board else cv2.CALIB_CB_LARGER
+    found, corners, meta = cv2.findChessboardCornersSBWithMeta(small, board or (3, 3), flags)
+    if not found:
+        return None
+    grid = corners.reshape(*meta.shape, 2) * factor
+    grid = grid if grid.shape[0] <= grid.shape[1] else grid.transpose(1, 0, 2)
+    pitch = min(np.linalg.norm(np.diff(grid, axis=axis), axis=-1).min() for axis in (0, 1))
+    return _saddles(gray, grid, float(np.clip(pitch / 6, 1, 4 * factor)))
+
+
+def _saddles(gray: np.ndarray, grid: np.ndarray, sigma_px: float) -> np.ndarray | None:
+    """Move each corner to the saddle of the smoothed image, which blur and gamma do not shift."""
+    from scipy.ndimage import map_coordinates
+
+    smooth = cv2.GaussianBlur(gray.astype(np.float32), (0, 0), sigma_px)
+    offsets = np.mgrid[-2:3, -2:3].reshape(2, -1) * (sigma_px / 2)
+    dx, dy = offsets
+    quadric = np.linalg.pinv(np.column_stack([dx * dx, dx * dy, dy * dy, dx, dy, dx**0]))
+    points = grid.reshape(-1, 2).astype(np.float64)
+    for _ in range(6):
+        around = [points[:, 1:] + dy, points[:, :1] + dx]
+        xx, xy, yy, x, y, _ = quadric @ map_coordinates(smooth, around, order=1, mode="nearest").T
+        if not ((determinant := 4 * xx * yy - xy * xy) < 0).all():
+            return None
+        points -= np.column_stack([2 * yy * x - xy * y, 2 * xx * y - xy * x]) / determinant[:, None]
+    inside = (points > 2 * sigma_px) & (points < np.subtract(gray.shape[::-1], 1 + 2 * sigma_px))
+    points = points.reshape(grid.shape)
+    return points if inside.all() and np.abs(points - grid).max() < 2 * sigma_px else None
+
+
+def _distinct(views: list[np.ndarray], least_px: float) -> list[np.ndarray]:
+    kept: list[np.ndarray] = []
+    for view in views:
+        flips = view, view[::-1], view[:, ::-1], view[::-1, ::-1]
+        if all(
+            np.abs(np.subtract(flips, other)).max(axis=(1, 2, 3)).min() > least_px for other in kept
+        ):
+            kept.append(view)
+    return kept
+
+
+def _solve(
+    views: list[np.ndarray], width: int, height: int
+) -> tuple[Camera, np.ndarray, np.ndarray, float]:
+    """The camera, each view's error, the intrinsics' deviations, and the widest tilt between views.
+
+    k3 stays 0 unless the views demand it: a needless k3 bends the image's corners.
+    """
+    rows, columns = np.indices(views[0].shape[:2]).reshape(2, -1)
+    model = [np.column_stack([columns, rows, 0 * rows]).astype(np.float32)] * len(views)
+    seen = [view.reshape(-1, 2).astype(np.float32) for view in views]
+    unknown: Any = None
+    for flags in (0, cv2.CALIB_FIX_K3):
+        _, matrix, lens, turns, _, sigmas, _, errors = cv2.calibrateCameraExtended(
+            model, seen, (width, height), unknown, unknown, flags=flags
+        )
+        if abs(lens.flat[4]) > 5 * sigmas.flat[8]:
+            break
+    normals = np.array([cv2.Rodrigues(turn)[0][:, 2] for turn in turns])
+    tilt_deg = float(np.degrees(np.arccos(min(np.abs(normals @ normals.T).min(), 1))))
+    (fx, _, cx), (_, fy, cy), _ = matrix
+    camera = Camera(width, height, abs(fx), abs(fy), cx, cy, tuple(lens.ravel()[:5]))
+    return camera, errors.ravel(), sigmas.ravel(), tilt_deg

@@ -1,0 +1,150 @@
+"""From two placed frames to flow, a mask and covariances, all in the raw image."""
+
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+from numba import njit
+
+from evreef_data.camera import Camera, plumb_bob
+from evreef_data.streams import Flow
+from evreef_flow.footage.poster import Match, mapped
+from evreef_flow.footage.refine import Fit, nudged
+
+DRAWS = 20
+
+_plumb_bob = njit(cache=True, nogil=True, inline="always")(plumb_bob)
+
+
+class Placement(NamedTuple):
+    """A frame on the poster. `poster_from_ray` is None if it did not register."""
+
+    match: Match
+    poster_from_ray: np.ndarray | None = None
+    shown: np.ndarray | None = None  # (H, W): the pixel sees the poster.
+    fit: Fit | None = None
+
+
+def tile_draws(first: Fit, second: Fit, rng: np.random.Generator) -> np.ndarray:
+    """(DRAWS, 3, 3) likely homographies from the first frame's rays to the second's.
+
+    A tile of the poster that misleads one frame misleads the next much alike, and that part
+    cancels in the flow. So the two frames' influences are subtracted tile by tile.
+    """
+    relative = np.linalg.solve(second.poster_from_ray, first.poster_from_ray)
+    tile_px = max(first.tile_px, second.tile_px)
+    places = np.concatenate([fit.tiles * fit.tile_px // tile_px for fit in (first, second)])
+    unique, tile = np.unique(places @ (1, 1 << 32), return_inverse=True)
+    undone = np.linalg.inv(relative) @ np.linalg.inv(nudged(second.influences)) @ relative
+    undone = (undone / undone[:, 2:, 2:] - np.eye(3)).reshape(-1, 9)[:, :8]
+    influences = np.zeros((len(unique), 8))
+    np.add.at(influences, tile, np.concatenate([first.influences, undone]))
+    variances, axes = np.linalg.eigh(influences.T @ influences)
+    # Whitened, so that so few draws have just the covariance that they are drawn from.
+    noise = rng.standard_normal((DRAWS, 8))
+    white = np.linalg.qr(noise - noise.mean(axis=0))[0] * np.sqrt(DRAWS)
+    return relative @ nudged(white * np.sqrt(variances.clip(0)) @ axes.T)
+
+
+def keypoint_sigma_px(match: Match) -> float:
+    """Equation 7 of eStonefish-Scenes, over the inliers."""
+    assert match.poster_from_frame is not None
+    errors = mapped(np.linalg.inv(match.poster_from_frame), match.poster_points)
+    errors -= match.frame_points
+    return float(np.sqrt(np.square(errors - errors.mean(axis=0)).sum() / (errors.size - 1)))
+
+
+def keypoint_draws(
+    first: Match, second: Match, camera: Camera, sigma: float, rng: np.random.Generator
+) -> np.ndarray:
+    """As `tile_draws`, by equation 8: noise on the poster's keypoints, and both fits again."""
+
+    def ray_from_poster(match: Match) -> np.ndarray:
+        noisy = rng.normal(match.poster_points, sigma)
+        return np.linalg.solve(camera.matrix, cv2.findHomography(noisy, match.frame_points)[0])
+
+    pairs = ((ray_from_poster(first), ray_from_poster(second)) for _ in range(DRAWS))
+    return np.array([after @ np.linalg.inv(before) for before, after in pairs])
+
+
+def no_labels(camera: Camera) -> Flow:
+    shape = camera.height, camera.width
+    blank = np.zeros((2, 2, *shape), np.float32)
+    return Flow(blank[0].copy(), np.zeros(shape, bool), blank)
+
+
+def labels_between(
+    first: Placement, second: Placement, draws: np.ndarray, camera: Camera, rays: np.ndarray
+) -> Flow:
+    assert first.poster_from_ray is not None and second.poster_from_ray is not None
+    labels = no_labels(camera)
+    _label(
+        rays,
+        np.linalg.solve(second.poster_from_ray, first.poster_from_ray),
+        np.ascontiguousarray(draws.reshape(-1, 9).T),
+        (camera.fx, camera.fy, camera.cx, camera.cy),
+        camera.distortion,
+        first.shown,
+        second.shown,
+        *labels,
+    )
+    return labels
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _raw_pixel(a: Any, b: Any, intrinsics: Any, lens: Any) -> Any:
+    u, v = _plumb_bob(a, b, lens[0], lens[1], lens[2], lens[3], lens[4])
+    return intrinsics[0] * u + intrinsics[2], intrinsics[1] * v + intrinsics[3]
+
+
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def _spread(draws: Any, a: float, b: float, near_a: float, near_b: float) -> Any:
+    """The covariance of where (9, n) homographies take a ray, which is near the given place."""
+    sa = sb = saa = sab = sbb = 0.0
+    for n in range(draws.shape[1]):
+        w = 1 / (draws[6, n] * a + draws[7, n] * b + draws[8, n])
+        da = (draws[0, n] * a + draws[1, n] * b + draws[2, n]) * w - near_a
+        db = (draws[3, n] * a + draws[4, n] * b + draws[5, n]) * w - near_b
+        sa, sb, saa, sab, sbb = sa + da, sb + db, saa + da * da, sab + da * db, sbb + db * db
+    each = 1 / draws.shape[1]
+    sa, sb = sa * each, sb * each
+    return saa * each - sa * sa, sab * each - sa * sb, sbb * each - sb * sb
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _label(
+    rays: Any,
+    h: Any,
+    draws: Any,
+    intrinsics: Any,
+    lens: Any,
+    shown: Any,
+    shown_next: Any,
+    flow: Any,
+    valid: Any,
+    covariance: Any,
+) -> None:
+    height, width = shown.shape
+    tiny = 1e-7
+    for y in range(height):
+        for x in range(width):
+            a, b = rays[y, x, 0], rays[y, x, 1]
+            w = h[2, 0] * a + h[2, 1] * b + h[2, 2]
+            if not (shown[y, x] and w > 0):
+                continue
+            c = (h[0, 0] * a + h[0, 1] * b + h[0, 2]) / w
+            d = (h[1, 0] * a + h[1, 1] * b + h[1, 2]) / w
+            u, v = _raw_pixel(c, d, intrinsics, lens)
+            uc, vc = _raw_pixel(c + tiny, d, intrinsics, lens)
+            ud, vd = _raw_pixel(c, d + tiny, intrinsics, lens)
+            uc, vc, ud, vd = (uc - u) / tiny, (vc - v) / tiny, (ud - u) / tiny, (vd - v) / tiny
+            if not (uc > 0 and uc * vd > ud * vc):  # Past the fold of the lens's polynomial.
+                continue
+            flow[0, y, x], flow[1, y, x] = u - x, v - y
+            if -0.5 <= u < width - 0.5 and -0.5 <= v < height - 0.5:
+                valid[y, x] = shown_next[int(v + 0.5), int(u + 0.5)]
+            cc, cd, dd = _spread(draws, a, b, c, d)
+            covariance[0, 0, y, x] = uc * uc * cc + 2 * uc * ud * cd + ud * ud * dd
+            covariance[1, 1, y, x] = vc * vc * cc + 2 * vc * vd * cd + vd * vd * dd
+            mixed = uc * vc * cc + (uc * vd + ud * vc) * cd + ud * vd * dd
+            covariance[0, 1, y, x] = covariance[1, 0, y, x] = mixed
