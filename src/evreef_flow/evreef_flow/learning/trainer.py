@@ -16,7 +16,7 @@ from evreef_flow.learning.recipe import OptimiserConfig, Recipe
 
 EAGER_STEPS = 3  # Let cuDNN choose its kernels before a graph is captured.
 VALIDATION_BATCH = 8
-LEAST_BFLOAT16_PX = 128  # On a CPU, bfloat16 gives garbage gradients for a 2x2 map at stride 2.
+LEAST_BFLOAT16_PX = 80  # On a CPU, bfloat16 gives garbage gradients for a 2x2 map at stride 2.
 
 
 def learning_rate(config: OptimiserConfig, done: float) -> float:

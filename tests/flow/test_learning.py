@@ -1,0 +1,197 @@
+import csv
+import json
+from functools import partial
+
+import numpy as np
+import pytest
+
+torch = pytest.importorskip("torch")
+
+from evreef.share import share_dir  # noqa: E402
+from evreef_flow.contrast import Cloud, ContrastLoss  # noqa: E402
+from evreef_flow.learning import losses, network  # noqa: E402
+from evreef_flow.learning.batches import draw_batch  # noqa: E402
+from evreef_flow.learning.muon import orthogonalised  # noqa: E402
+from evreef_flow.learning.pool import load_pool, split_sources  # noqa: E402
+from evreef_flow.learning.recipe import (  # noqa: E402
+    AugmentConfig,
+    DataConfig,
+    NetworkConfig,
+    OptimiserConfig,
+    Recipe,
+    read_recipe,
+)
+from evreef_flow.learning.train import train  # noqa: E402
+from evreef_flow.learning.trainer import Trainer, learning_rate  # noqa: E402
+
+
+@pytest.fixture(scope="module", autouse=True)
+def one_thread():
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(before)
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory, record, flows):
+    folder = tmp_path_factory.mktemp("data")
+    for i, name in enumerate(["train/a", "train/b", "train/c", "val/d", "test/e"]):
+        record(folder / name, flows(3 * np.cos(0.5 * i), 3 * np.sin(0.5 * i), 64, 48), 6, seed=i)
+    return folder
+
+
+def tiny(name, **options):
+    path = share_dir() / "config" / "training" / f"{name}.yaml"
+    return read_recipe(path, **{"width": 4, "crop_px": 32, "batch": 4} | options)
+
+
+def test_losses_by_hand():
+    assert losses.charbonnier(torch.tensor(3.0), 0.5, 4.0) == 5
+    ramp = torch.arange(6.0).expand(1, 4, 6)
+    flow = torch.zeros(1, 2, 4, 6)
+    floor = 0.001**0.9
+    assert losses.photometric(flow, ramp, ramp - 2) == pytest.approx(2**0.9)
+    flow[:, 0] = 2
+    assert losses.photometric(flow, ramp, ramp - 2) == pytest.approx(floor, abs=1e-5)
+    assert losses.smoothness(flow) == pytest.approx(floor, abs=1e-5)
+    assert losses.smoothness(ramp.expand(1, 2, 4, 6)) == pytest.approx((3 + floor) / 4, abs=1e-5)
+    pyramid = [flow[..., ::2, ::2], flow]
+    assert losses.multiscale_photometric(pyramid, ramp, ramp - 2, 1) == pytest.approx(
+        2 * floor, abs=1e-5
+    )
+    assert losses.supervised([0 * flow, flow], flow, ramp) == pytest.approx(2 / 3, abs=0.01)
+
+
+def test_gradients_of_losses():
+    torch.manual_seed(0)
+    before, after = torch.rand(2, 1, 6, 8, dtype=torch.float64)
+    flows = [torch.randn(1, 2, *size).double().requires_grad_() for size in ((3, 4), (6, 8))]
+    truth = torch.randn(1, 2, 6, 8).double()
+    assert torch.autograd.gradcheck(
+        lambda *f: losses.multiscale_photometric(f, before, after), flows
+    )
+    assert torch.autograd.gradcheck(lambda *f: losses.supervised(f, truth, before), flows)
+
+
+def test_contrast_losses_join_autograd(moving, flows):
+    objective = ContrastLoss(Cloud.of(moving(flows(3, -2))))
+    flow = torch.tensor(flows(1, 1), requires_grad=True)
+    loss = 2 * losses.differentiable(objective, flow)
+    loss.backward()
+    value, gradient = objective(flows(1, 1))
+    assert loss.item() == pytest.approx(2 * value)
+    np.testing.assert_allclose(flow.grad, 2 * gradient)
+
+
+def test_muon_evens_out_singular_values():
+    torch.manual_seed(0)
+    values = torch.linalg.svdvals(
+        orthogonalised(torch.randn(2, 8, 40) * torch.arange(1, 9)[:, None])
+    )
+    assert 0.6 < values.min() <= values.max() < 1.25
+
+
+def test_schedule():
+    config = OptimiserConfig(learning_rate=2, warm_up=0.2, decay_power=2)
+    rates = [learning_rate(config, done) for done in (0, 0.1, 0.2, 0.6, 1)]
+    assert rates == pytest.approx([0, 1, 2, 0.5, 0])
+
+
+def test_augmented_labels_still_sharpen_their_events(data):
+    from evreef_flow.learning.sampling import displaced
+
+    augment = AugmentConfig(transpose=True, swap_polarity=True)
+    recipe = Recipe(data=DataConfig(spans=(1, 2), crop_px=40), augment=augment, batch=64)
+    pool = load_pool(
+        split_sources(data, recipe)[0], recipe, "cpu", validation=False, progress=False
+    )
+    torch.manual_seed(0)
+    inputs, labels = draw_batch(pool, recipe)
+    flow, times = labels[:, :2], torch.linspace(0, 1, 8)
+    right, *wrong = (
+        displaced(inputs, vectors, times).sum(1).square().mean((1, 2))
+        for vectors in (flow, -flow, torch.stack([flow[:, 1], -flow[:, 0]], 1))
+    )
+    assert all((right > other).all() for other in wrong)
+
+
+def test_test_sequences_are_never_used(data):
+    names = [[source.path.name for source in part] for part in split_sources(data, Recipe())]
+    assert names == [["a", "b", "c"], ["d"]]
+    (training,), (validation,) = split_sources(data / "train" / "a", Recipe())
+    assert training.t_us[-1] == validation.t_us[0]
+
+
+@pytest.mark.parametrize("architecture", ["deblur", "convgru"])
+def test_weights_round_trip_at_any_size(architecture, tmp_path):
+    config = NetworkConfig(architecture, 2, 3)
+    network.save_weights(network.build(config), config, tmp_path / "w")
+    loaded, read = network.load_weights(tmp_path / "w")
+    assert read == config
+    assert loaded(torch.ones(1, network.input_channels(config), 21, 35))[-1].shape == (1, 2, 21, 35)
+
+
+def test_training_lowers_the_error(data, tmp_path):
+    report = train(tiny("best", steps=400), data, tmp_path / "run", device="cpu")
+    assert report["AEE"] < 0.7 * report["zero_flow_AEE"]
+    assert (tmp_path / "run" / "curves.png").exists()
+
+
+def test_the_papers_recipe_lowers_its_photometric_loss(data, tmp_path):
+    train(tiny("paper", steps=250, bins=2, checkpoints=5), data, tmp_path / "run", device="cpu")
+    with (tmp_path / "run" / "log.csv").open() as file:
+        _, first, *_, last = csv.DictReader(file)
+    assert float(last["loss"]) < 0.95 * float(first["loss"])
+
+
+def test_a_resumed_run_equals_an_unbroken_one(data, tmp_path, monkeypatch):
+    run = partial(train, tiny("best", steps=4), data, device="cpu")
+    run(tmp_path / "whole")
+    step = Trainer.step
+
+    def interrupted(self, done):
+        if done > 0.5:
+            raise KeyboardInterrupt
+        step(self, done)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Trainer, "step", interrupted)
+        run(tmp_path / "broken")
+    run(tmp_path / "broken", resume=True)
+    whole, broken = (
+        (tmp_path / n / "weights.safetensors").read_bytes() for n in ("whole", "broken")
+    )
+    assert whole == broken
+
+
+def test_the_command(data, tmp_path, evreef):
+    run = tmp_path / "run"
+    start = partial(evreef, "train", "best", "--data", data, "-o", run, "--crop", 16, "--width", 2)
+    start("--steps", 0, refused="steps")
+    start("--resume", refused="checkpoint.safetensors: no such file")
+    assert json.loads(start("--minutes", 0.002, "--json"))["seconds"] >= 0.12
+    start(refused="add --resume")
+    start("--resume", "--batch", 3, refused="another `batch`")
+    start("--steps", 1, "--force")
+    predict = partial(evreef, "predict", data / "test", "--method", "network", "-o", tmp_path / "p")
+    predict("--weights", run / "log.csv", refused="not a safetensors file")
+    predict("--weights", run / "checkpoint.safetensors", refused="not weights")
+    predict("--weights", run / "weights.safetensors")
+    evreef("train", "best", "--data", run, "-o", tmp_path / "x", refused="holds no sequence")
+
+
+def test_the_shipped_weights_are_small():
+    assert network.SHIPPED_WEIGHTS.stat().st_size < 10_000_000
+
+
+def test_onnx_agrees_with_pytorch(tmp_path, evreef, moving, flows):
+    runtime = pytest.importorskip("onnxruntime")
+    evreef("onnx", "-o", tmp_path / "flow.onnx", "--sensor-size", "70x50")
+    session = runtime.InferenceSession(tmp_path / "flow.onnx", providers=["CPUExecutionProvider"])
+    estimator, window = network.NetworkEstimator(), moving(flows(3, -2, 70, 50))
+    events = network.encoded(estimator.config, window)[None].numpy()
+    np.testing.assert_allclose(
+        session.run(None, {"events": events})[0][0], estimator(window), atol=1e-3
+    )
+    assert not session.run(None, {"events": 0 * events})[0].any()
