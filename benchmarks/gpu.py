@@ -14,6 +14,18 @@ CASES = {
     "reef, front": {"camera": "front"},
     "reference quality": {"camera": "front", "quality": "reference", "duration_s": 0.1},
     "full buffer": {"pixel": {"threshold_on": 0.02, "threshold_off": 0.02}, "duration_s": 0.2},
+    "fish, caustics, snow, davis346": {
+        "fish": True,
+        "caustics": True,
+        "snow": True,
+        "sensor": "davis346",
+    },
+    "lamps, 3C, distortion": {
+        "lamps": True,
+        "water": "3C",
+        "distortion": (-0.35, 0.15, 0, 0, 0),
+        "snow": True,
+    },
     "1280x720": {"sensor_size": (1280, 720), "duration_s": 0.3},
 }
 
@@ -49,10 +61,10 @@ def main():
     print("| Case | F1 against the CPU | Events, GPU / CPU | Labels equal | Repeats exactly |")
     print("|---|---|---|---|---|")
     passed = [agreement(name, options) for name, options in CASES.items()]
-    print("\n| 45 s, times real time | GPU | CPU, all cores | CPU, 2 threads |\n|---|---|---|---|")
+    print("\n| 45 s, times real time | GPU | CPU, all cores |\n|---|---|---|")
     for scene, camera in (("reef", "down"), ("reef", "front"), ("rocky", "down")):
         options = {"scene": scene, "camera": camera, "seed": 101}
-        rates = speed(device="cuda", **options), speed(**options), speed(2, **options)
+        rates = speed(device="cuda", **options), speed(**options)
         print(f"| {scene}, {camera} | " + " | ".join(f"{rate:.1f}" for rate in rates) + " |")
     return 0 if all(passed) else 1
 

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -29,10 +30,20 @@ pickle.dump(run(*arguments, device="cuda", **options)[:2], open(sys.argv[1], "wb
 """
 
 
+def as_if_on_a_card(value):
+    if isinstance(value, np.ndarray):
+        interface = {"data": (value.ctypes.data, False)}
+        return SimpleNamespace(
+            __cuda_array_interface__=interface, dtype=value.dtype, size=value.size
+        )
+    return tuple(map(as_if_on_a_card, value)) if isinstance(value, tuple) else value
+
+
 def test_every_kernel_compiles_to_ptx(monkeypatch):
     from numba import cuda
 
     from evreef_sim.devices import cuda_kernels
+    from evreef_sim.devices.cuda import flatten
 
     calls, each, rasterise = {}, Cpu.each, Cpu.rasterise
 
@@ -46,14 +57,19 @@ def test_every_kernel_compiles_to_ptx(monkeypatch):
 
     monkeypatch.setattr(Cpu, "each", noting_each)
     monkeypatch.setattr(Cpu, "rasterise", noting_rasterise)
-    run(duration_s=0.1, sensor_size=(48, 32), fish=True, **EVERYTHING)
+    run(threads=1, duration_s=0.1, sensor_size=(48, 32), fish=True, **EVERYTHING)
     # Numba asks the card which architecture to compile called functions for.
     card = SimpleNamespace(compute_capability=(9, 0))
     monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: card)
-    assert len(calls) == 20
+    assert len(calls) == 19
     for kernel, arguments in calls.items():
         ptx, _ = cuda.compile_ptx(kernel.py_func, tuple(map(numba.typeof, arguments)), cc=(9, 0))
-        assert ".entry" in ptx
+        # Our own launch must pass just what the compiled kernel takes.
+        declared = re.findall(r"\.param \.(\w+) ", ptx[ptx.index(".entry") :].split(")")[0])
+        passed = []
+        flatten(as_if_on_a_card(arguments), passed)
+        widths = {bool: "8", int: "64", np.float32: "f32"}
+        assert [kind.lstrip("ub") for kind in declared] == [widths[type(value)] for value in passed]
 
 
 @pytest.mark.parametrize("busy", [False, True], ids=["plain", "every effect"])

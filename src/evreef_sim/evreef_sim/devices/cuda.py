@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -32,13 +33,13 @@ def _allocating(size_bytes: int) -> Iterator[None]:
         ) from None
 
 
-def _flatten(values: tuple, parameters: list) -> None:
+def flatten(values: tuple, parameters: list) -> None:
     """A kernel's parameters as Numba lays them out: tuples member by member, arrays as 7 words."""
     for value in values:
         if type(value) is np.float32:
             parameters.append(value)
         elif isinstance(value, tuple):
-            _flatten(value, parameters)
+            flatten(value, parameters)
         elif isinstance(value, int | float):
             parameters.append(value)
         else:
@@ -96,7 +97,7 @@ class Cuda:
             kernel[blocks, THREADS](*arguments)
             return
         parameters: list = []
-        _flatten(arguments, parameters)
+        flatten(arguments, parameters)
         key = kernel, blocks, *map(type, parameters)
         if key not in self._launchers:
             self._launchers[key] = _launcher(kernel, blocks, arguments)
@@ -104,11 +105,9 @@ class Cuda:
 
 
 def _launcher(kernel: Any, blocks: int, arguments: tuple) -> Callable[..., None]:
-    from functools import partial
-
-    from cuda.core import LEGACY_DEFAULT_STREAM, LaunchConfig, launch
+    from cuda.core import LaunchConfig, Stream, launch
 
     with warnings.catch_warnings(action="ignore"):
         compiled = kernel.compile(tuple(map(kernel.typeof_pyval, arguments)))
     shape = LaunchConfig(grid=blocks, block=THREADS)
-    return partial(launch, LEGACY_DEFAULT_STREAM, shape, compiled.library.get_cufunc().kernel)
+    return partial(launch, Stream.from_handle(0), shape, compiled.library.get_cufunc().kernel)

@@ -1,0 +1,185 @@
+"""The simulator's speed, fidelity and footprint, as Markdown tables, on seeds that it was not tuned on.
+
+python benchmarks/simulate.py [speed|scaling|fidelity|plane|footprint]...
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import plane
+from common import hardware, pairing, run, speed
+from scipy.ndimage import maximum_filter, minimum_filter
+
+from evreef.builtin import builtin_scene
+from evreef_data import Sequence
+from evreef_data.poses import Trajectory
+from evreef_scene.clearance import build_obstacles, ranges
+from evreef_sim.fidelity import half_pixel_us, pair_events
+
+SEEDS = (101, 102, 103, 104, 105, 106)
+VIEWS = [(scene, camera) for scene in ("reef", "rocky") for camera in ("down", "front")]
+EVERYTHING = {"fish": True, "caustics": True, "snow": True, "sensor": "davis346"}
+
+
+def row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def header(*cells):
+    print()
+    row(*cells)
+    print("|---" * len(cells) + "|")
+
+
+def mean_speed(seeds, **options):
+    return 1 / np.mean([1 / speed(seed=seed, **options) for seed in seeds])
+
+
+def speed_table():
+    """The baseline renders every step in full, 200 times a second: about 0.4 px apart."""
+    speed(duration_s=0.1, **EVERYTHING)  # Compiles.
+    header("Times real time", "Default", "100 fish", "All effects", "Draft", "Every step rendered")
+    for scene, camera in VIEWS:
+        view = {"scene": scene, "camera": camera}
+        cases = {}, {"fish": True}, EVERYTHING, {"quality": "draft"}
+        rates = [mean_speed(SEEDS[:2], duration_s=6, **view, **case) for case in cases]
+        rates.append(speed(seed=SEEDS[0], duration_s=1, event_hz=200, **view))
+        row(f"{scene}, {camera}", *(f"{rate:.2f}" for rate in rates))
+
+
+def scaling_table():
+    options = {"seed": SEEDS[0], "duration_s": 6}
+    header("Reef", "One core", "Two cores", "1280x720", "Ten times the corals")
+    crowded = {"clusters": 550, "size_m": 76}
+    for camera in ("down", "front"):
+        cores = os.sched_getaffinity(0)
+        os.sched_setaffinity(0, {min(cores)})
+        alone = speed(1, camera=camera, **options)
+        os.sched_setaffinity(0, cores)
+        large = speed(camera=camera, seed=SEEDS[0], duration_s=1, sensor_size=(1280, 720))
+        rates = alone, speed(2, camera=camera, **options), large
+        row(camera, *(f"{r:.2f}" for r in (*rates, speed(camera=camera, reef=crowded, **options))))
+
+
+def near_edges(stretch):
+    """Within 2 px of where depth jumps by a tenth, at either end of the stretch."""
+    depths = np.array([stretch.start.depth, stretch.end.depth])
+    return (maximum_filter(depths, (1, 5, 5)) > 1.1 * minimum_filter(depths, (1, 5, 5))).any(axis=0)
+
+
+def fidelity_row(name, cases, masks=near_edges, make=dict):
+    """Pooled over the cases. `make` gives arguments that one run uses up."""
+    found = {"default": [], "masked": [], "published": []}
+    each = []
+    for options in cases:
+        ours, reference = run(**make(), **options), run(**make(), quality="reference", **options)
+        paired, marks = pairing(ours, reference), [masks(s) for s in reference.stretches]
+        found["default"] += paired
+        found["masked"] += [
+            hits[reference.within(take.events, marks)]
+            for hits, take in zip(paired, (ours, reference), strict=True)
+        ]
+        found["published"] += pairing(run(**make(), event_hz=17, **options), reference)
+        each.append(paired.f1())
+    pooled = [f"{np.concatenate(hits).mean():.3f}" for hits in found.values()]
+    spread = f"{min(each):.3f} to {max(each):.3f}" if len(each) > 1 else ""
+    row(name, pooled[0], spread, *pooled[1:])
+
+
+def low_pass(seed, speed_m_s=0.85, duration_s=0.15):
+    """Straight over the coral nearest to the reef's middle, 0.5 m above the highest point below."""
+    bodies = list(builtin_scene("reef", seed).bodies)
+    x, y, _ = min((body.world_from_body[:3, 3] for body in bodies[1:]), key=lambda p: p[:2] @ p[:2])
+    spots = np.reshape(np.meshgrid(*[np.linspace(-0.3, 0.3, 30)] * 2, [0.0]), (3, -1)).T + (x, y, 0)
+    top = ranges(build_obstacles(bodies), spots, np.tile([0, 0, 1.0], (900, 1)), 99.0)[0].min()
+    places = [[x, y, top - 0.5], [x + speed_m_s * duration_s, y, top - 0.5]]
+    return Trajectory([0, duration_s], places, [[0, 0, 0, 1]] * 2)
+
+
+def fidelity_table():
+    def cases(count, duration_s=0.25, **options):
+        return [{"seed": seed, "duration_s": duration_s, **options} for seed in SEEDS[:count]]
+
+    def on_fish(stretch):
+        return np.maximum(stretch.start.instances, stretch.end.instances) > still_bodies
+
+    header("F1 against the reference", "Default", "Seeds", "Near depth edges", "At 17 Hz")
+    for scene, camera in VIEWS:
+        count = 6 if scene == "reef" else 2
+        fidelity_row(f"{scene}, {camera}", cases(count, scene=scene, camera=camera))
+    path = low_pass(SEEDS[0])
+    fidelity_row(
+        "0.85 m/s, 0.5 m above corals",
+        cases(1, 0.15),
+        make=lambda: {"flight": plane.flight_along(path)},
+    )
+    for effect in ("caustics", "snow"):
+        for camera in ("down", "front"):
+            fidelity_row(f"{effect}, {camera}", cases(1, camera=camera, **{effect: True}))
+    header("F1 with 100 fish", "Default", "Seeds", "On the fish", "At 17 Hz")
+    still_bodies = len(builtin_scene("reef", SEEDS[0]).bodies)
+    for camera in ("down", "front"):
+        fidelity_row(f"reef, {camera}", cases(1, camera=camera, fish=True), on_fish)
+
+
+def plane_table():
+    header("Textured plane, against the closed form", "Worst flow error (px)", "Event F1")
+    velocity = np.array([0.6, -0.35, 0.0])
+    with tempfile.TemporaryDirectory() as folder:
+        take = run(plane.plane_scene(Path(folder)), plane.flight_along(plane.slide(velocity, 0.2)))
+    camera = take.take.camera
+    exact = plane.exact_events(camera, velocity, 0.2, 0.28)
+    flow = -camera.fx * velocity[:2, None, None] * 0.05 / 2
+    error = max(np.abs(s.flow - flow).max() for s in take.stretches)
+    f1 = pair_events(take.events, exact, half_pixel_us(take.flow_px_per_s)).f1()
+    row("default quality", f"{error:.4f}", f"{f1:.3f}")
+
+
+def command(output, *options):
+    """The command's report, its wall time, and its peak memory in MB."""
+    started = time.perf_counter()
+    words = [sys.executable, "-m", "evreef", "simulate", "--json", "-o", output, *map(str, options)]
+    with subprocess.Popen(words, stdout=subprocess.PIPE) as process:
+        report = json.loads(process.stdout.read())
+        peak_mb = os.wait4(process.pid, 0)[2].ru_maxrss / 1024
+    return report, time.perf_counter() - started, peak_mb
+
+
+def footprint_table():
+    names = "Times real time", "Start-up (s)", "Whole command (s)", "Peak MB", "Bytes an event"
+    header("The command", *names, "kB a flow frame", "Flow in 3 s (px)", "Least M events/s in 3 s")
+    for scene, camera, duration_s in [*((*view, 45) for view in VIEWS), ("reef", "down", 450)]:
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder) / "run"
+            options = scene, "--camera", camera, "--duration", duration_s, "--seed", SEEDS[0]
+            report, wall_s, peak_mb = command(path, *options, "--no-preview")
+            with Sequence(path) as sequence:
+                flows = (sequence.flows.frame(i) for i in range(0, len(sequence.flows) - 1, 4))
+                px = np.convolve(
+                    [np.hypot(*f.flow)[f.valid].mean() for f in flows], np.ones(15) / 15, "valid"
+                )
+                starts = range(0, (duration_s - 3) * 10**6 + 1, 250_000)
+                counts = [np.diff(sequence.event_indices(t, t + 3_000_000))[0] for t in starts]
+            row(
+                f"{scene}, {camera}, {duration_s} s",
+                f"{duration_s / report['recording_s']:.2f}",
+                f"{wall_s - report['recording_s']:.1f}",
+                f"{wall_s:.1f}",
+                f"{peak_mb:.0f}",
+                f"{(path / 'events.hdf5').stat().st_size / report['events']:.2f}",
+                f"{(path / 'flow.hdf5').stat().st_size / report['frames'] / 1000:.0f}",
+                f"{px.min():.1f} to {px.max():.1f}",
+                f"{min(counts) / 3e6:.2f}",
+            )
+
+
+if __name__ == "__main__":
+    print(hardware())
+    for section in sys.argv[1:] or ("speed", "scaling", "fidelity", "plane", "footprint"):
+        globals()[f"{section}_table"]()

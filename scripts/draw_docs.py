@@ -1,0 +1,40 @@
+"""Redraw the simulator's pictures in docs/images: python scripts/draw_docs.py"""
+
+import tempfile
+from pathlib import Path
+
+from evreef.settings import read_settings
+from evreef.simulate import simulate
+from evreef.take import Take
+from evreef_data import pictures
+from evreef_data.film import save_preview
+
+IMAGES = Path(__file__).resolve().parents[1] / "docs" / "images"
+FRONT = {"camera": "front", "seed": 3}
+STILL = {"flight": {"speed_m_s": 0.01}}
+EFFECTS = {
+    "clear": FRONT,
+    "turbid": FRONT | {"water": "II"},
+    "caustics": STILL | {"scene": "rocky", "seed": 6, "caustics": True, "water": "I"},
+    "surface": {"scene": "rocky", "caustics": True, "camera": "front", "flight": {"tilt_deg": -15}},
+    "snow": STILL | FRONT | {"snow": {"per_m3": 500, "speed_m_s": (0.02, 0.03)}},
+    "lamps": FRONT | {"lamps": True, "snow": True, "water": "II"},
+    "davis346": STILL | FRONT | {"sensor": "davis346", "distortion": (-0.37, 0.15, 0, 0, 0)},
+}
+
+
+def main() -> None:
+    IMAGES.mkdir(exist_ok=True)
+    for name, options in EFFECTS.items():
+        *_, last = Take(read_settings(duration_s=0.3, outputs=["colour"], **options)).record()
+        assert last.end.colour is not None
+        events = pictures.events_picture(last.events, *last.end.gray.shape[::-1])
+        picture = pictures.tiled([pictures.gray_picture(last.end.colour), events])
+        picture.save(IMAGES / f"{name}.jpg", quality=85)
+    with tempfile.TemporaryDirectory() as folder:
+        simulate(read_settings(duration_s=0.6, fish=True, **FRONT), Path(folder) / "reef")
+        save_preview(Path(folder) / "reef", IMAGES / "preview.gif", duration_s=0.6, force=True)
+
+
+if __name__ == "__main__":
+    main()
