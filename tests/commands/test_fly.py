@@ -105,5 +105,7 @@ def test_an_earlier_sequence_is_kept_and_a_flight_may_record_nothing(fly):
 def test_a_bad_mapping_and_a_missing_display_are_named(fly, monkeypatch):
     Path("pad.yaml").write_text("surge: {axis: -1}\n")
     assert "pad.yaml: Expected `int` >= 0" in fly({}, "--joystick", "pad.yaml").output
+    Path("pad.yaml").write_text("gain: 0.5\n")
+    assert "pad.yaml: maps no stick" in fly({}, "--joystick", "pad.yaml").output
     monkeypatch.setenv("SDL_VIDEODRIVER", "none-such")
     assert "no display" in fly({}).output

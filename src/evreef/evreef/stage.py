@@ -51,7 +51,10 @@ class Plan:
 
 
 def read_joystick(path: Path | None) -> JoystickConfig:
-    return read_config(path or share_dir() / "config" / "joystick.yaml", JoystickConfig)
+    config = read_config(path or share_dir() / "config" / "joystick.yaml", JoystickConfig)
+    if not any(binding.axis is not None or binding.buttons for binding in config.bindings):
+        raise InputError(f"{path}: maps no stick or button; start from config/joystick.yaml")
+    return config
 
 
 def plan_dive(settings: Settings, joystick: JoystickConfig | None) -> Plan:

@@ -34,7 +34,8 @@ from evreef_sim.dive import PREVIEW_PX_PER_S, Dive, DiveConfig, Leg, Metronome, 
 from evreef_sim.render.world import Actor
 from evreef_sim.simulator import Frame, Recorded
 
-MAX_UNACKNOWLEDGED_FRAMES = 40
+MAX_UNREAD_S = 2.0
+MAX_UNREAD_MESSAGES = 2000  # On one topic. Fast DDS refuses to publish beyond 5000.
 FISH_PATIENCE_S = 1.0
 IMAGES = {
     "rgb/image_color": "rgb8",
@@ -89,15 +90,11 @@ class SimulatorNode(StoppableNode):
         self._props = self.create_publisher(String, "sensors/props", LATCHED)
         self._time = self.create_publisher(Clock, "/clock", 10)
         self._info = camera_info(config.camera)
-        self._acknowledged = 0
+        self._read_us = 0
 
     def run(self) -> None:
         self.get_logger().info("Starting. The very first run compiles for about a minute.")
         for recorded in self._dive.simulator.record(self._stretches()):
-            if recorded.start.t_us == 0:
-                self._publish_props()
-                self._publish_frame(recorded.start)
-                self.get_logger().info("Flying.")
             self._publish(recorded)
         self._all_acknowledged(3.0)
 
@@ -122,12 +119,13 @@ class SimulatorNode(StoppableNode):
 
     def _wait_for_readers(self) -> None:
         """Unread messages are kept, so a reader that falls behind must hold the clock."""
-        behind = self._dive.frames - self._acknowledged >= MAX_UNACKNOWLEDGED_FRAMES
+        limit_s = min(MAX_UNREAD_S, MAX_UNREAD_MESSAGES / self._config.imu.rate_hz)
+        behind = self._dive.t_us - self._read_us >= limit_s * US_PER_S
         while not self._all_acknowledged(0.5 if behind else 0.0):
             if not behind or self.stopping.is_set():
                 return
             self.get_logger().warning("Waiting for a slow reader.", throttle_duration_sec=5)
-        self._acknowledged = self._dive.frames
+        self._read_us = self._dive.t_us
 
     def _all_acknowledged(self, timeout_s: float) -> bool:
         timeout = Duration(seconds=timeout_s)
@@ -158,6 +156,10 @@ class SimulatorNode(StoppableNode):
         t_us, camera = recorded.start.t_us, self._config.camera
         (u, v), valid = recorded.flow, recorded.valid
         hz = US_PER_S / (recorded.end.t_us - t_us)
+        if t_us == 0:
+            self._publish_props()
+            self._publish_frame(recorded.start)
+            self.get_logger().info("Flying.")
         self._out["events"].publish(
             messages.pack_events(
                 t_us, "bluerov2/events", camera.width, camera.height, recorded.events
