@@ -21,6 +21,7 @@ from evreef_data.messages import unpack_odometry
 from evreef_data.ros_node import EVERY, LATEST, message_type, waiting
 
 RECORD = Path(__file__).parents[1] / "scripts" / "record.bash"
+ODOMETRY = "/bluerov2/sensors/odometry"
 WORD = re.compile(r"(?:\$\(.*?\)|\S)+")
 INNERMOST = re.compile(r"\$\(([\w-]+) ((?:(?!\$\().)*?)\)")
 
@@ -106,7 +107,8 @@ class Graph:
         self.probe = rclpy.create_node("probe", context=self._context)
         self._joy = self.probe.create_publisher(Joy, "/bluerov2/joy", LATEST)
         self.odometry, self.sticks = [], None
-        self.listen("/bluerov2/sensors/odometry", "nav_msgs/Odometry")
+        self.listen(ODOMETRY, "nav_msgs/Odometry")
+        self._inboxes["own"] = self._inboxes.pop(ODOMETRY)  # A caller may listen to it as well.
         for name, (package, words) in self.launch.nodes.items():
             if package.startswith("evreef"):
                 command = [*self._wrap.get(name, ()), executable(package, name), *words]
@@ -150,7 +152,7 @@ class Graph:
         """Returns what `done` returned."""
         deadline_s, sent_s = time.monotonic() + timeout_s, 0.0
         while True:
-            self.odometry += map(unpack_odometry, self.heard("/bluerov2/sensors/odometry", True))
+            self.odometry += map(unpack_odometry, self.heard("own", raw=True))
             if result := done():
                 return result
             ended = {name: p.poll() for name, p in self.processes.items() if p.poll()}
