@@ -1,4 +1,4 @@
-"""The simulator's speed, fidelity and footprint, as Markdown tables, on seeds that it was not tuned on.
+"""The simulator's speed, fidelity and footprint as Markdown tables, on seeds it was not tuned on.
 
 python benchmarks/simulate.py [speed|scaling|fidelity|plane|footprint]...
 """
@@ -96,7 +96,8 @@ def low_pass(seed, speed_m_s=0.85, duration_s=0.15):
     """Straight over the coral nearest to the reef's middle, 0.5 m above the highest point below."""
     bodies = list(builtin_scene("reef", seed).bodies)
     x, y, _ = min((body.world_from_body[:3, 3] for body in bodies[1:]), key=lambda p: p[:2] @ p[:2])
-    spots = np.reshape(np.meshgrid(*[np.linspace(-0.3, 0.3, 30)] * 2, [0.0]), (3, -1)).T + (x, y, 0)
+    across = np.linspace(-0.3, 0.3, 30)
+    spots = np.reshape(np.meshgrid(x + across, y + across, [0.0]), (3, -1)).T
     top = ranges(build_obstacles(bodies), spots, np.tile([0, 0, 1.0], (900, 1)), 99.0)[0].min()
     places = [[x, y, top - 0.5], [x + speed_m_s * duration_s, y, top - 0.5]]
     return Trajectory([0, duration_s], places, [[0, 0, 0, 1]] * 2)

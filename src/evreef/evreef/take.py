@@ -3,7 +3,7 @@
 import itertools
 import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import replace
 
 import msgspec
@@ -56,7 +56,7 @@ def scene_of(settings: Settings) -> Scene:
 def conditions_of(settings: Settings, scene: Scene, flight: Flight) -> Conditions:
     ocean, water = scene.ocean, settings.water
     if water is None:
-        water = ocean and jerlov_water(ocean.jerlov)
+        water = jerlov_water(ocean.jerlov) if ocean else None
     elif isinstance(water, str):
         water = JERLOV.get(water)
     snow = bool(ocean and ocean.particles and water) if settings.snow is None else settings.snow
@@ -175,7 +175,7 @@ class Take:
             logging.warning("%s", self.scene.not_simulated)
         fish = FishConfig() if settings.fish is True else settings.fish
         self._shoal = (
-            fish and stock(self.scene, fish, self.flight, self.camera, settings.seed) or None
+            stock(self.scene, fish, self.flight, self.camera, settings.seed) if fish else None
         )
         parts, conditions = (
             self.flight.vehicle_parts,
@@ -207,7 +207,7 @@ class Take:
         self.settings = filled_in(settings, self.camera, pixels, given, conditions, fish)
         self._flown: list[np.ndarray] = []
 
-    def record(self) -> Iterator[Recorded]:
+    def record(self) -> Generator[Recorded, None, None]:
         return self.simulator.record(self._stretches())
 
     def path(self) -> Trajectory:

@@ -128,7 +128,7 @@ def _sheet(points: np.ndarray, uvs: np.ndarray | None, normals: np.ndarray | Non
     index = np.arange(points.size // 3).reshape(points.shape[:2])
     return make_mesh(
         points.reshape(-1, 3),
-        index[::-1].ravel()[grid_faces(*index.shape)],
+        index[::-1].ravel()[grid_faces(len(index), len(index[0]))],
         None if normals is None else np.broadcast_to(normals, points.shape).reshape(-1, 3),
         None if uvs is None else uvs.reshape(-1, 2).astype(np.float64),
     )

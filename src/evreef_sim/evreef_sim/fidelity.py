@@ -16,7 +16,7 @@ class Pairing(NamedTuple):
 
     def f1(
         self, ours: np.ndarray | slice = slice(None), reference: np.ndarray | slice = slice(None)
-    ) -> float:  # noqa: B008
+    ) -> float:
         """Over all events, or over those that the two masks select."""
         paired = np.concatenate([self.ours[ours], self.reference[reference]])
         return float(paired.mean()) if len(paired) else 1.0

@@ -24,6 +24,7 @@ class Quality:
     key_px: float = 0.0  # Between key frames.
     parallax_px: float = 0.0  # Of near against far, between key frames.
     overlay_px: float = 0.0  # Between drawings of the moving bodies.
+    overlay_shading: Shading | None = None  # If not the same as `shading`.
     sharpening: tuple[float, float] = (0.0, 0.0)  # Of keys: on smooth surfaces, at edges.
 
 
@@ -54,6 +55,7 @@ QUALITIES: dict[str, Quality] = {
         key_px=16,
         parallax_px=8,
         overlay_px=1.0,
+        overlay_shading=_shading(0.05, *[(2, 1e6, 0.6)] * 3),
         sharpening=(-0.005, 0.015),
     ),
     "reference": Quality(

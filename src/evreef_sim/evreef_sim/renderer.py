@@ -13,7 +13,16 @@ from evreef_sim.render.film import Film, collect, develop
 from evreef_sim.render.labels import SURFACE_PLANES, Elsewhen, follow_surface, note_surface
 from evreef_sim.render.lamps import LAMP_SIZE, Lamps
 from evreef_sim.render.layers import make_key, make_overlay
-from evreef_sim.render.shading import CELLS, PIXELS, SPLIT, Cells, classify, sample_glow, shade
+from evreef_sim.render.shading import (
+    CELLS,
+    PIXELS,
+    SPLIT,
+    Cells,
+    Shading,
+    classify,
+    sample_glow,
+    shade,
+)
 from evreef_sim.render.surfaces import Moment
 from evreef_sim.render.visibility import EVERYWHERE, Visibility
 from evreef_sim.snowfall import Snowfall
@@ -41,7 +50,7 @@ class Renderer:
         self._poses, self._other_poses = (zeros(16 * (1 + len(studio.cast.actors))) for _ in "ab")
         self._waves = zeros(studio.sea.waves(0).size if studio.sea else 1)
         self._lamps = Lamps(zeros(LAMP_SIZE * len(studio.lamps) or 1), 0, len(studio.lamps))
-        self._half_blurred = zeros(4 * studio.stage.grid.count)
+        self._half_blurred = zeros(4 * studio.stage.grid.size)
         self._blur_weights = studio.device.upload(
             glow.blur_weights(studio.stage.grid, studio.canvas)
         )
@@ -57,7 +66,7 @@ class Renderer:
             instant, studio.still if quality.warps else range(studio.moving.stop), with_centres
         )
         around = self._glow(moment, quality)
-        self._shade(moment, quality, around, EVERYWHERE, with_background=True)
+        self._shade(moment, quality.shading, around, EVERYWHERE, with_background=True)
         columns, rows = studio.canvas.columns, studio.canvas.rows
         image, sharpening = studio.pool.lend(2 * columns * rows), reals(*quality.sharpening)
         count = columns * (rows - 5)
@@ -69,7 +78,8 @@ class Renderer:
         studio, visibility = self._studio, self._visibility
         moment = self._begin(instant, False)
         self._draw(instant, studio.moving, False)
-        self._shade(moment, quality, key.glow, visibility.stamp, with_background=False)
+        shading = quality.overlay_shading or quality.shading
+        self._shade(moment, shading, key.glow, visibility.stamp, with_background=False)
         arguments = studio.pixels, studio.canvas, visibility.samples, visibility.stamp, self._cells
         self._device.each(make_overlay, self._pixel_count, *arguments, out, slot)
 
@@ -83,7 +93,7 @@ class Renderer:
         if quality.warps and studio.moving:
             self._draw(instant, studio.moving, True)
             moment = self._moment(instant)
-            self._shade(moment, quality, key.glow, visibility.stamp, with_background=True)
+            self._shade(moment, quality.shading, key.glow, visibility.stamp, with_background=True)
         surface, sensor = studio.pool.lend(SURFACE_PLANES * count), (studio.pixels, studio.canvas)
         seen = visibility.centres, visibility.records, studio.label_of_run
         self._device.each(note_surface, count, *sensor, *seen, surface.array, self._planes)
@@ -139,7 +149,7 @@ class Renderer:
             self._device.upload(instant.poses, self._poses)
         if studio.sea:
             self._device.upload(studio.sea.waves(instant.t_s), self._waves)
-        if self._lamps.count:
+        if self._lamps.number:
             self._device.upload(instant.lamps, self._lamps.rows)
         self._visibility.wipe(with_centres=with_centres)
         return self._moment(instant)
@@ -157,20 +167,20 @@ class Renderer:
 
     def _glow(self, moment: Moment, quality: Quality) -> Loan:
         grid, visibility, each = self._studio.stage.grid, self._visibility, self._device.each
-        around, seen = self._studio.pool.lend(4 * grid.count), visibility.samples.triangles
+        around, seen = self._studio.pool.lend(4 * grid.size), visibility.samples.triangles
         view, weights = (*self._view(moment), quality.shading.filters[-1]), self._blur_weights
-        each(sample_glow, grid.count, *view, seen, visibility.records, around.array)
-        each(glow.blur, grid.count, grid, weights, False, around.array, self._half_blurred)
-        each(glow.blur, grid.count, grid, weights, True, self._half_blurred, around.array)
+        each(sample_glow, grid.size, *view, seen, visibility.records, around.array)
+        each(glow.blur, grid.size, grid, weights, False, around.array, self._half_blurred)
+        each(glow.blur, grid.size, grid, weights, True, self._half_blurred, around.array)
         return around
 
     def _shade(
-        self, moment: Moment, quality: Quality, around: Loan, stamp: int, *, with_background: bool
+        self, moment: Moment, shading: Shading, around: Loan, stamp: int, *, with_background: bool
     ) -> None:
         """The cells that the drawing with this stamp touched."""
         visibility, cells, each = self._visibility, self._cells, self._device.each
         samples, counters, count = visibility.samples, visibility.counters, visibility.cell_count
-        columns, shading = self._studio.canvas.columns, quality.shading
+        columns = self._studio.canvas.columns
         rule = shading.split_above, with_background
         each(classify, count // 4, samples, stamp, columns, rule, cells, counters)
         seen = with_background, samples.triangles, visibility.records, around.array

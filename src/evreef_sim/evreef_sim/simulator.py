@@ -3,7 +3,7 @@
 import itertools
 import math
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
@@ -101,7 +101,7 @@ class Simulator:
         """From luminance to gray before gamma, with white at 1. The first frame sets it."""
         return float(self._film.gains[0])
 
-    def record(self, stretches: Iterable[Stretch]) -> Iterator[Recorded]:
+    def record(self, stretches: Iterable[Stretch]) -> Generator[Recorded, None, None]:
         """Each stretch must start where the last one ended."""
         stretches = iter(stretches)
         if (first := next(stretches, None)) is None:
@@ -165,7 +165,9 @@ class Simulator:
             instances=planes[INSTANCES].astype(np.int32),
             colour=np.moveaxis(planes[COLOUR].astype(np.uint8), 0, -1) if self._colour else None,
         )
-        recorded = last and Recorded(
+        if last is None:
+            return _Shot(frame=frame, key=key, surface=surface, recorded=None)
+        recorded = Recorded(
             stretch=stretch,
             start=last.frame,
             end=frame,

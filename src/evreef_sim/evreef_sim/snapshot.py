@@ -20,7 +20,9 @@ def snapshot(
     conditions: Conditions | None = None,
 ) -> np.ndarray:
     """(H, W, 3) sRGB bytes at time 0; by default in the scene's own water."""
-    conditions = conditions or Conditions(water=scene.ocean and jerlov_water(scene.ocean.jerlov))
+    conditions = conditions or Conditions(
+        water=jerlov_water(scene.ocean.jerlov) if scene.ocean else None
+    )
     studio = Studio(scene, camera, conditions, focus=np.tile(world_from_camera[:3, 3], (2, 1)))
     still = Stretch(0, 0, Trajectory.from_matrices([0.0], [world_from_camera]))
     (instant,) = studio.instants(still, [0])

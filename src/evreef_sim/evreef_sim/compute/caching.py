@@ -13,7 +13,7 @@ from evreef_sim.compute.ops import F
 def _source_digest(module: str) -> bytes:
     """Of a module's text and that of all the modules of this package that it draws on."""
     used = {getattr(value, "__module__", None) for value in vars(sys.modules[module]).values()}
-    ours = sorted(name for name in used - {module} if str(name).startswith("evreef_"))
+    ours = sorted(str(name) for name in used - {module} if str(name).startswith("evreef_"))
     text = Path(str(sys.modules[module].__file__)).read_bytes()
     return hashlib.sha256(b"".join([text, *map(_source_digest, ours)])).digest()
 

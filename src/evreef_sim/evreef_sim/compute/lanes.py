@@ -200,7 +200,8 @@ def define(
         2: lambda a, b: typed(a, b),
         3: lambda a, b, c: typed(a, b, c),
     }
-    type_callable(function)(lambda context: typers[arity])
+    register: Any = type_callable(function)
+    register(lambda context: typers[arity])
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         value = emit(Emitter(context, builder, signature, values))
@@ -251,6 +252,8 @@ define(operator.neg, 1, lambda a: REALS, lambda e: e.builder.fneg(e.wide(0, REAL
 define(abs, 1, lambda a: REALS, lambda e: e.call("fabs"))
 
 
-@intrinsic
-def run_from(typing_context: Any, start: Any) -> Any:
+def _run_from(typing_context: Any, start: Any) -> Any:
     return RUN(types.int64), lambda context, builder, signature, values: values[0]
+
+
+run_from: Any = intrinsic(_run_from)

@@ -28,12 +28,12 @@ Vec = tuple[Real, Real, Real]
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-CPU_OPTIONS = {"error_model": "numpy", "_nrt": False}
+CPU_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
 registered: list[Callable[..., Any]] = []  # Every law and operation, for other devices.
 
 
 def _register(function: F, applies: Callable[..., bool]) -> F:
-    options = {**CPU_OPTIONS, "forceinline": True}
+    options: Any = {**CPU_OPTIONS, "forceinline": True}
     overload(function, jit_options=options, strict=False, target="cpu")(
         lambda *kinds: function if applies(*kinds) else None
     )

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from functools import cache
+from importlib import import_module
 from typing import Any
 
-from numba import config, cuda
+import numba.cuda
 
 from evreef_sim.compute import ops
 from evreef_sim.compute.caching import named_by_source
@@ -12,13 +13,14 @@ from evreef_sim.compute.lanes import WIDTH
 from evreef_sim.compute.ops import Array, bits_of, law
 from evreef_sim.render.coverage import block_start, blocks_of, covered, lane_position
 
-SIMULATED = bool(config.ENABLE_CUDASIM)  # Numba's CUDA simulator runs the laws as plain Python.
+cuda: Any = numba.cuda
+SIMULATED = bool(vars(numba.config)["ENABLE_CUDASIM"])  # Then the laws run as plain Python.
 
 _taught: set[Callable[..., Any]] = set()
 
 
 def _teach_new_laws() -> None:
-    from numba.cuda.extending import overload
+    overload = import_module("numba.cuda.extending").overload  # The simulator has none.
 
     def teach(function: Callable[..., Any], body: Callable[..., Any]) -> None:
         _taught.add(function)
@@ -39,7 +41,7 @@ def _accumulate(array: Array, index: int, amount: int) -> None:
         cuda.atomic.add(array, index, amount)
 
 
-def _compiled(kernel: Callable[..., None], body: Callable[..., None]) -> Any:
+def _compiled(kernel: Callable[..., None], body: Callable[..., Any]) -> Any:
     if not SIMULATED:
         _teach_new_laws()
     return cuda.jit(cache=not SIMULATED)(named_by_source(kernel, body))

@@ -36,7 +36,7 @@ class Geometry(NamedTuple):
     corners: Array  # Nine planes: x, y and z of each corner, in the frame of the pose.
     spheres: Array  # Around each run: centre and radius.
     pose_of_run: Array
-    count: int
+    size: int
 
 
 @law
@@ -49,7 +49,7 @@ def posed(pose: Pose, point: Vec) -> Vec:
 
 @law
 def corners_of(geometry: Geometry, triangle: Int) -> tuple[Vec, Vec, Vec]:
-    table, n, i = geometry.corners, geometry.count, triangle
+    table, n, i = geometry.corners, geometry.size, triangle
     return (
         (take(table, i), take(table, i + n), take(table, i + 2 * n)),
         (take(table, i + 3 * n), take(table, i + 4 * n), take(table, i + 5 * n)),

@@ -37,7 +37,7 @@ class Grid(NamedTuple):
     cells: int  # To an entry, each way.
     columns: int
     rows: int
-    count: int  # Padded to whole runs.
+    size: int  # Padded to whole runs.
 
 
 def grid_for(canvas: Canvas) -> Grid:

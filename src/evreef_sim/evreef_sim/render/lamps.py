@@ -27,7 +27,7 @@ BACKWARD_PHASE = (1 - ASYMMETRY**2) / 4 / (1 + ASYMMETRY) ** 3  # Times pi.
 class Lamps(NamedTuple):
     rows: Array
     start: int
-    count: int
+    number: int
 
 
 def lamp_rows(lights: Sequence[Light]) -> np.ndarray:
@@ -70,7 +70,7 @@ def _coloured(total: Vec, lamp: tuple, light: Daylight, distance: Real, weights:
 @law
 def lamplight(total: Vec, lamps: Lamps, light: Daylight, point: Vec, normal: Vec) -> Vec:
     """Add the irradiance on a surface."""
-    for index in range(lamps.count):
+    for index in range(lamps.number):
         lamp = take16(lamps.rows, lamps.start + LAMP_SIZE * index)
         outward, distance, strength = _beam(lamp, light, point)
         weight = strength * maximum(-dot(outward, normal), 0.0)
@@ -90,7 +90,7 @@ def halo(total: Vec, lamps: Lamps, light: Daylight, eye: Vec, direction: Vec, ra
 
     The points crowd where the ray passes a lamp, so that they follow the inverse-square law.
     """
-    for index in range(lamps.count):
+    for index in range(lamps.number):
         lamp = take16(lamps.rows, lamps.start + LAMP_SIZE * index)
         to_lamp = minus(lamp[0:3], eye)
         nearest = dot(to_lamp, direction)

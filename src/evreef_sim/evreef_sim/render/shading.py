@@ -94,7 +94,7 @@ def _listed_cell(
 def classify(
     at: Index, samples: Raster, stamp: int, columns: int, rule: tuple, cells: Cells, counters: Array
 ) -> None:
-    """For each pixel of the canvas. `rule` is `split_above`, and whether to shade the background."""
+    """For each canvas pixel. `rule` is `split_above`, and whether to shade the background."""
     row = 2 * (first(at) // (columns >> 1))
     start = row * (columns >> 1) + 2 * (first(at) & -16)
     stamps, lower = samples.stamps, start + columns

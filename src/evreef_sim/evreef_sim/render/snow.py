@@ -88,7 +88,7 @@ def scatter_specks(config: SnowConfig, rng: np.random.Generator) -> np.ndarray:
     """(PLANES, n). Small specks far outnumber large ones."""
     count = padded(round(config.per_m3 * BOX_M**3) or 1)
     specks = rng.random((PLANES, count))
-    speed = rng.uniform(*sorted(config.speed_m_s), count)
+    speed = rng.uniform(min(config.speed_m_s), max(config.speed_m_s), count)
     specks[SINKING] = SINKING_SHARE * speed
     specks[CIRCLE_HZ] = rng.uniform(0.05, 0.2, count) * rng.choice([-1, 1], count)
     specks[CIRCLE_M] = speed * math.sqrt(1 - SINKING_SHARE**2) / (math.tau * specks[CIRCLE_HZ])
@@ -168,7 +168,7 @@ def find_spots(
     seen = (fading > 0.0) & (column > -reach) & (column < lens.width + reach)
     seen = seen & (row > -reach) & (row < lens.height + reach)
     if any_of(seen):
-        here = Lamps(lamps.rows, LAMP_SIZE * lamps.count * view, lamps.count)
+        here = Lamps(lamps.rows, LAMP_SIZE * lamps.number * view, lamps.number)
         colour, sharp = _radiance(light, here, eye, scaled(offset, 1.0 / range_m), range_m)
         peak = minimum(3.0 * radius * radius / (reach * reach), 1.0) * fading * sharp
         shape = column, row, reach, peak, nearness, to_real(view), 0.0, 0.0

@@ -76,7 +76,7 @@ def _footprint(record: Record, uvs: tuple, b: Real, c: Real, reach: Real) -> Foo
 
 @law
 def _bumped(normal: Vec, texel: Vec, along_x: Vec, along_y: Vec, footprint: Footprint) -> Vec:
-    """Tilt a normal by a normal map. `along_x` and `along_y` follow the surface across the image."""
+    """Tilt a normal by a normal map. `along_x` and `along_y` follow the surface in the image."""
     _, _, ux, vx, uy, vy = footprint
     side = where(ux * vy > uy * vx, 1.0, -1.0)
     along_u = minus(scaled(along_x, vy * side), scaled(along_y, vx * side))

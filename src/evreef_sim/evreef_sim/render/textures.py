@@ -71,7 +71,7 @@ class Taps(NamedTuple):
     finer: tuple  # Two levels, as rows of the atlas.
     coarser: tuple
     coarser_share: Real
-    count: Real
+    number: Real
     du: Real  # From one tap to the next.
     dv: Real
 
@@ -99,13 +99,13 @@ def taps_for(atlas: Atlas, row: Int, footprint: Footprint, quality: Filter) -> T
 
 @law
 def filtered(atlas: Atlas, taps: Taps, u: Real, v: Real) -> Vec:
-    total, each, tap = (u * 0.0, u * 0.0, u * 0.0), 1.0 / (TEXEL_MAX**2 * taps.count), 0
+    total, each, tap = (u * 0.0, u * 0.0, u * 0.0), 1.0 / (TEXEL_MAX**2 * taps.number), 0
     while True:
-        offset, weight = tap - 0.5 * (taps.count - 1.0), where(taps.count > tap, each, 0.0)
+        offset, weight = tap - 0.5 * (taps.number - 1.0), where(taps.number > tap, each, 0.0)
         x, y, second = u + taps.du * offset, v + taps.dv * offset, weight * taps.coarser_share
         total = _add_bilinear(total, atlas, taps.finer, x, y, weight - second)
         if any_of(second > 0.0):
             total = _add_bilinear(total, atlas, taps.coarser, x, y, second)
         tap += 1
-        if not any_of(taps.count > tap):
+        if not any_of(taps.number > tap):
             return total

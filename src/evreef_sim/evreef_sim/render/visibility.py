@@ -37,8 +37,8 @@ class Visibility:
         self.cell_count = canvas.columns * canvas.rows
         self.samples = self._raster(4 * self.cell_count, False, canvas.columns // 4, None)
         self.centres = self._raster(self.cell_count // 4, True, canvas.columns // 32, offsets)
-        self.records = device.zeros(16 * geometry.count)
-        self._listed = device.zeros(geometry.count + 1, np.int32)
+        self.records = device.zeros(16 * geometry.size)
+        self._listed = device.zeros(geometry.size + 1, np.int32)
         self.counters = device.zeros(4, np.int32)  # Listed triangles, then the shader's lists.
         self.stamp = EVERYWHERE
         self._drawings_since_wipe = 0

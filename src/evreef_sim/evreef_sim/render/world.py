@@ -93,8 +93,9 @@ def _tables(
 
 
 def build_world(still: Sequence[Body], actors: Sequence[Actor], focus: np.ndarray) -> World:
-    """Labels count from 1 through `still`, then `actors`. `focus` is a (2, 3) box around the flight."""
-    total = sum(len(part.mesh.faces) for body in (*still, *actors) for part in body.parts)  # type: ignore[attr-defined]
+    """Labels count from 1 through `still`, then `actors`. `focus` is a box around the flight."""
+    groups = [body.parts for body in still] + [actor.parts for actor in actors]
+    total = sum(len(part.mesh.faces) for parts in groups for part in parts)
     if total > MAX_TRIANGLES:
         raise InputError(f"the scene has {total} triangles; the limit is {MAX_TRIANGLES}")
     origin = np.append(np.round(focus.mean(axis=0)[:2] / 64) * 64, 0.0)

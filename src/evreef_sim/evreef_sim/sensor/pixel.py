@@ -52,7 +52,7 @@ class Circuit(NamedTuple):
 
 class Output(NamedTuple):
     events: Array  # Pairs of address | noise bit | polarity, and time: one sortable int64.
-    count: Array  # May pass the capacity; the caller then tries again with more.
+    counter: Array  # May pass the capacity; the caller then tries again with more.
     last_us: int
 
 
@@ -83,7 +83,7 @@ def _low_passed(sensed: Real, before: Real, now: Real, time_constants: Real) -> 
 
 @law
 def _bend(before: Real, after: Real) -> Real:
-    """A step's curvature from that at its two ends. Unless they agree it is 0, so none overshoots."""
+    """A step's curvature from that at its ends; 0 unless they agree, so that none overshoots."""
     agreement = maximum(before * after, 0.0)
     return 2.0 * agreement / where(agreement > 0.0, before + after, 1.0)
 
@@ -103,7 +103,7 @@ def _crossing(rise: Real, slope: Real, bend: Real, rising: Mask) -> Real:
 @law
 def _emit(out: Output, fires: Mask, address: Int, t_us: Real) -> None:
     if any_of(fires):
-        slot = slot_in(len(out.events) >> 1, out.count, 0, fires)
+        slot = slot_in(len(out.events) >> 1, out.counter, 0, fires)
         put2(out.events, 2 * slot, (address, minimum(to_int(t_us), out.last_us)))
 
 
