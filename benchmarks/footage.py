@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -100,10 +101,15 @@ def accuracy(folder, pool, duration):
     show("no noise, no distortion", clean, clean, folder)
     show("noise and distortion", pool, pool, folder)
     show("and its own calibration", pool, pool, folder, calibration=calibrated(folder))
+    with Sequence(pool) as sequence:
+        k1, *others = sequence.camera.distortion
+        wrong = replace(sequence.camera, distortion=(k1 + 0.01, *others))
+    write_calibration(folder / "wrong.yaml", wrong)
+    show("with k1 wrong by 0.01", pool, pool, folder, calibration=folder / "wrong.yaml")
 
 
 def degradation(folder, pool, _):
-    for blur_px, noise in ((1.5, 8), (3, 16)):
+    for blur_px, noise in ((1.5, 8), (4, 30)):
         rng = np.random.default_rng(0)
         worse = rewritten(
             pool, folder / "worse", lambda _, f, b=blur_px, n=noise, r=rng: degraded(f, b, n, r)

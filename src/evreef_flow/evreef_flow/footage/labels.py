@@ -12,7 +12,9 @@ from evreef_flow.footage.poster import Match, mapped
 from evreef_flow.footage.refine import Fit, nudged
 
 DRAWS = 20
+LEAST_SIGMA_PX = 0.0007  # Sampling errs alike in all tiles, so their scatter cannot show it.
 
+_NEXT_ROW = 1 << 32
 _plumb_bob = njit(cache=True, nogil=True, inline="always")(plumb_bob)
 
 
@@ -32,9 +34,7 @@ def tile_draws(first: Fit, second: Fit, rng: np.random.Generator) -> np.ndarray:
     cancels in the flow. So the two frames' influences are subtracted tile by tile.
     """
     relative = np.linalg.solve(second.poster_from_ray, first.poster_from_ray)
-    tile_px = max(first.tile_px, second.tile_px)
-    places = np.concatenate([fit.tiles * fit.tile_px // tile_px for fit in (first, second)])
-    unique, tile = np.unique(places @ (1, 1 << 32), return_inverse=True)
+    unique, tile = _common_tiles(first, second)
     undone = np.linalg.inv(relative) @ np.linalg.inv(nudged(second.influences)) @ relative
     undone = (undone / undone[:, 2:, 2:] - np.eye(3)).reshape(-1, 9)[:, :8]
     influences = np.zeros((len(unique), 8))
@@ -44,6 +44,40 @@ def tile_draws(first: Fit, second: Fit, rng: np.random.Generator) -> np.ndarray:
     noise = rng.standard_normal((DRAWS, 8))
     white = np.linalg.qr(noise - noise.mean(axis=0))[0] * np.sqrt(DRAWS)
     return relative @ nudged(white * np.sqrt(variances.clip(0)) @ axes.T)
+
+
+def misfit_variance(first: Fit, second: Fit) -> float:
+    """Along each axis of the rays, of motion that no homography has: a wrong lens, a bent poster.
+
+    Noise moves each tile on its own, but these move neighbours together.
+    """
+    unique, tile = _common_tiles(first, second)
+    relative = np.linalg.solve(second.poster_from_ray, first.poster_from_ray)
+    moves, variances = np.zeros((len(unique), 2)), np.zeros(len(unique))
+    shifts = first.shifts @ relative[:2, :2].T / relative[2, 2], -second.shifts
+    for fit, own, shift in zip(
+        (first, second), np.split(tile, [len(first.tiles)]), shifts, strict=True
+    ):
+        total = np.bincount(own, 1 / fit.shift_variances, len(unique)) + 1e-9
+        np.add.at(moves, own, shift / (fit.shift_variances * total[own])[:, None])
+        variances += 1 / total
+    pairs = [np.intersect1d(unique + step, unique, True, True)[1:] for step in (1, _NEXT_ROW)]
+    a, b = np.concatenate(pairs, axis=1)
+    if not len(a):
+        return 0.0
+    # The better half of the tiles count alike, lest the sharp middle of the image speak for all.
+    weights = 1 / np.maximum(variances, np.median(variances))
+    weights = weights[a] * weights[b] / (weights[a] @ weights[b])
+    products = (moves[a] * moves[b]).mean(axis=1)
+    mean = weights @ products
+    return max(float(mean - np.linalg.norm(weights * (products - mean))), 0.0)
+
+
+def _common_tiles(first: Fit, second: Fit) -> tuple[np.ndarray, np.ndarray]:
+    """Keys of the larger size of tile, and which of them each tile of both frames lies in."""
+    tile_px = max(first.tile_px, second.tile_px)
+    places = np.concatenate([fit.tiles * fit.tile_px // tile_px for fit in (first, second)])
+    return np.unique(places @ (1, _NEXT_ROW), return_inverse=True)
 
 
 def keypoint_sigma_px(match: Match) -> float:
@@ -77,11 +111,14 @@ def labels_between(
     first: Placement, second: Placement, draws: np.ndarray, camera: Camera, rays: np.ndarray
 ) -> Flow:
     assert first.poster_from_ray is not None and second.poster_from_ray is not None
-    labels = no_labels(camera)
+    labels, variance = no_labels(camera), 0.0
+    if first.fit and second.fit:
+        variance = misfit_variance(first.fit, second.fit) + (LEAST_SIGMA_PX / camera.fx) ** 2
     _label(
         rays,
         np.linalg.solve(second.poster_from_ray, first.poster_from_ray),
         np.ascontiguousarray(draws.reshape(-1, 9).T),
+        variance,
         (camera.fx, camera.fy, camera.cx, camera.cy),
         camera.distortion,
         first.shown,
@@ -116,6 +153,7 @@ def _label(
     rays: Any,
     h: Any,
     draws: Any,
+    variance: float,
     intrinsics: Any,
     lens: Any,
     shown: Any,
@@ -144,6 +182,7 @@ def _label(
             if -0.5 <= u < width - 0.5 and -0.5 <= v < height - 0.5:
                 valid[y, x] = shown_next[int(v + 0.5), int(u + 0.5)]
             cc, cd, dd = _spread(draws, a, b, c, d)
+            cc, dd = cc + variance, dd + variance
             covariance[0, 0, y, x] = uc * uc * cc + 2 * uc * ud * cd + ud * ud * dd
             covariance[1, 1, y, x] = vc * vc * cc + 2 * vc * vd * cd + vd * vd * dd
             mixed = uc * vc * cc + (uc * vd + ud * vc) * cd + ud * vd * dd

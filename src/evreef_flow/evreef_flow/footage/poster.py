@@ -19,7 +19,7 @@ MIN_SIDE_PX = 64
 RANSAC_PX = 3.0  # In the undistorted frame, so that the poster's resolution does not matter.
 MIN_INLIERS = 12
 LOWE_RATIO = 0.8
-MAX_FRAME_FEATURES = 1500
+MAX_FRAME_FEATURES = 1000
 
 _FIRST_SEARCH_PIXELS = 2_000_000
 _LAST_SEARCH_PIXELS = 30_000_000
@@ -129,7 +129,7 @@ class Matcher:
         if min(len(frame.points), len(self._points)) < MIN_INLIERS:
             return Match(0)
         wanted = frame.descriptors.astype(np.float32)
-        nearest, squares = self._index.knnSearch(wanted, 2, params={"checks": 48})
+        nearest, squares = self._index.knnSearch(wanted, 2, params={"checks": 32})
         clear = squares[:, 0] < LOWE_RATIO**2 * squares[:, 1]
         # SIFT gives a point once for each of its directions, but it is one measurement.
         pairs = np.hstack([frame.points[clear], self._points[nearest[clear, 0]]])

@@ -13,7 +13,8 @@ from numba import njit
 
 from evreef_flow.footage.poster import Poster, mapped
 
-BLURS_PX = (0.35, 0.6, 1.0, 1.6, 2.5, 4.0)  # Gaussian; the poster takes the one that fits best.
+# Gaussian; the poster takes the one that fits best. Less would alias, alike in all tiles.
+BLURS_PX = (0.6, 1.0, 1.6, 2.5, 4.0)
 TILES_ACROSS = 15  # The frame, within a factor of the root of 2.
 MIN_TILES = 6
 MIN_TILE_PIXELS = 24
@@ -23,6 +24,7 @@ SETTLED_PX = 0.002
 _ROUGHLY_SETTLED_PX = 0.05
 _MAX_TILES_ACROSS = 8 * TILES_ACROSS
 _QUANTISATION = 1 / 12  # The least variance of a gray level.
+_BATCH = 64  # Pixels of a tile that are summed at once, which vectorises.
 _TERMS = 11  # One, the poster's level, the frame's level, and eight slopes.
 
 
@@ -31,6 +33,8 @@ class Fit(NamedTuple):
     tile_px: int  # A power of two, in the poster's pixels.
     tiles: np.ndarray  # (n, 2) column and row.
     influences: np.ndarray  # (n, 8): the step that each tile is answerable for.
+    shifts: np.ndarray  # (n, 2) among the rays: how far each tile would move if it were alone.
+    shift_variances: np.ndarray  # (n,)
     hidden: np.ndarray  # (H, W): something else is seen in place of the poster.
 
 
@@ -137,18 +141,17 @@ def refine(
     view, homography = _View(poster, rays, start, scale), start
     corners = rays[:: rays.shape[0] // 4, :: rays.shape[1] // 4].reshape(-1, 2)
     px_per_ray = rays.shape[1] / (np.nanmax(corners[:, 0]) - np.nanmin(corners[:, 0]))
-    blur_px, blur_is_chosen = BLURS_PX[1], False
-    for _ in range(MAX_STEPS):
-        tiles = view.compare(frame, homography, blur_px)
-        if not blur_is_chosen and len(tiles.used):
-            blur_px, tiles = _best_blur(view, frame, homography, tiles)
-            blur_is_chosen = True
+    blur_px, tiles = _best_blur(view, frame, homography)
+    for count in range(MAX_STEPS):
+        if count:
+            tiles = view.compare(frame, homography, blur_px)
         if tiles.clear.sum() < MIN_TILES:
             return None
         normals, sides = tiles.equations()
         normal = normals.sum(axis=0)
         normal += 1e-12 * np.trace(normal) * np.eye(8)
-        step = nudged(np.linalg.solve(normal, sides.sum(axis=0)))
+        solution = np.linalg.solve(normal, sides.sum(axis=0))
+        step, sides = nudged(solution), sides - normals @ solution
         homography = homography @ step
         moved_px = px_per_ray * np.nanmean(np.abs(mapped(step, corners) - corners))
         if moved_px < SETTLED_PX:
@@ -157,28 +160,25 @@ def refine(
         return None
     # The jackknife: how far the fit would move without each tile.
     influences = np.linalg.solve(normal - normals, sides[..., None])[..., 0]
+    sliding = normals[:, 2:6:3, 2:6:3] + 1e-6 * np.eye(2)
+    shifts = np.linalg.solve(sliding, sides[:, 2:6:3, None])[..., 0]
+    shift_variances = np.trace(np.linalg.inv(sliding), axis1=1, axis2=2)
     row, column = np.divmod(tiles.used, view.columns)
     places = np.column_stack([column, row]) + view.origin // view.tile_px
     hidden = np.isin(view.tile_of_pixel, tiles.hidden()).astype(np.uint8)
     if hidden.any():  # What covers one tile reaches into the next.
         reach = 2 * round(0.75 * view.tile_px / scale) + 1
         hidden = cv2.dilate(hidden, np.ones((reach, reach), np.uint8))
-    return Fit(homography, view.tile_px, places, influences, hidden > 0)
+    return Fit(homography, view.tile_px, places, influences, shifts, shift_variances, hidden > 0)
 
 
-def _best_blur(
-    view: _View, frame: np.ndarray, homography: np.ndarray, tiles: _Tiles
-) -> tuple[float, _Tiles]:
-    """Climbs from the second blur, whose `tiles` are given."""
-    best_px = BLURS_PX[1]
-    for others in (BLURS_PX[:1], BLURS_PX[2:]):
-        for blur_px in others:
-            other = view.compare(frame, homography, blur_px)
-            if not len(other.used) or other.explained.mean() <= tiles.explained.mean():
-                break
-            best_px, tiles = blur_px, other
-        if best_px != BLURS_PX[1]:
+def _best_blur(view: _View, frame: np.ndarray, homography: np.ndarray) -> tuple[float, _Tiles]:
+    best_px, tiles = BLURS_PX[0], view.compare(frame, homography, BLURS_PX[0])
+    for blur_px in BLURS_PX[1:]:
+        other = view.compare(frame, homography, blur_px)
+        if not len(other.used) or other.explained.mean() <= tiles.explained.mean():
             break
+        best_px, tiles = blur_px, other
     return best_px, tiles
 
 
@@ -187,6 +187,17 @@ def _bilinear(image: Any, row: Any, column: Any, down: Any, right: Any) -> Any:
     upper = image[row, column] + right * (image[row, column + 1] - image[row, column])
     lower = image[row + 1, column] + right * (image[row + 1, column + 1] - image[row + 1, column])
     return upper + down * (lower - upper)
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _add_batch(waiting: Any, tile: int, sums: Any) -> None:
+    for m in range(_TERMS):
+        for n in range(m + 1):
+            total = np.float32(0)
+            for k in range(_BATCH):
+                total += waiting[tile, m, k] * waiting[tile, n, k]
+            sums[tile, m, n] += total
+            sums[tile, n, m] = sums[tile, m, n]
 
 
 @njit(cache=True, nogil=True, fastmath={"contract", "reassoc", "arcp"}, error_model="numpy")
@@ -203,6 +214,8 @@ def _sum_products(
 ) -> None:
     """Over each tile's pixels, the products of all pairs of terms. `h` takes rays to `picture`."""
     last_u, last_v = picture.shape[1] - 1 - margin, picture.shape[0] - 1 - margin
+    waiting = np.empty((len(sums), _TERMS, _BATCH), np.float32)
+    lengths = np.zeros(len(sums), np.int64)
     for y in range(frame.shape[0]):
         for x in range(frame.shape[1]):
             a, b = rays[y, x, 0], rays[y, x, 1]
@@ -221,10 +234,16 @@ def _sum_products(
             da = 0.5 * w * (du * (h[0, 0] - u * h[2, 0]) + dv * (h[1, 0] - v * h[2, 0]))
             db = 0.5 * w * (du * (h[0, 1] - u * h[2, 1]) + dv * (h[1, 1] - v * h[2, 1]))
             dw = -(da * a + db * b)
-            level, seen = _bilinear(picture, i, j, down, right), float(frame[y, x])
+            level, seen = _bilinear(picture, i, j, down, right) - 128, frame[y, x] - 128.0
             terms = (1.0, level, seen, da * a, da * b, da, db * a, db * b, db, dw * a, dw * b)
             tile = int(v * tiles_per_texel) * columns + int(u * tiles_per_texel)
             tile_of_pixel[y, x] = tile
             for m in range(_TERMS):
-                for n in range(_TERMS):
-                    sums[tile, m, n] += terms[m] * terms[n]
+                waiting[tile, m, lengths[tile]] = terms[m]
+            lengths[tile] += 1
+            if lengths[tile] == _BATCH:
+                _add_batch(waiting, tile, sums)
+                lengths[tile] = 0
+    for tile in np.flatnonzero(lengths):
+        waiting[tile, :, lengths[tile] :] = 0
+        _add_batch(waiting, tile, sums)
