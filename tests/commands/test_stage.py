@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
+from evreef import __version__
 from evreef.builtin import builtin_scene
 from evreef.cli import main
 from evreef.settings import read_settings
@@ -80,7 +81,7 @@ def test_fish_glide_the_short_way_round():
 def test_colcon_and_pip_agree_and_only_nodes_import_rclpy(folder):
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     manifest, setup = ElementTree.parse(folder / "package.xml"), (folder / "setup.py").read_text()
-    assert manifest.findtext("version") == project["version"] and project["version"] in setup
+    assert manifest.findtext("version") == __version__ and __version__ in setup
     scripts = dict(re.findall(r'"(\w+) = ([\w.:]+)"', setup))
     assert folder.name != "evreef" or scripts == project["scripts"]
 
