@@ -8,8 +8,8 @@ import resource
 import subprocess
 import sys
 import tempfile
-from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import click
@@ -56,8 +56,10 @@ def rewritten(source, path, change):
     return path
 
 
-def degraded(frame, blur_px, noise, rng):
-    blurred = cv2.GaussianBlur(frame.astype(float), (0, 0), blur_px)
+def degraded(frame, blur_px, noise, rng, fogged=0.0):
+    """`fogged` is the share of the port, from the right, that shows next to nothing."""
+    blurred, fog = (cv2.GaussianBlur(frame.astype(np.float32), (0, 0), px) for px in (blur_px, 25))
+    blurred = np.where(np.linspace(0, 1, frame.shape[1]) > 1 - fogged, fog, blurred)
     return rng.normal(blurred, noise).clip(0, 255).astype(np.uint8)
 
 
@@ -93,7 +95,9 @@ def show(name, source, exact, folder, **options):
 
 def evreef(*words):
     command = [sys.executable, "-c", "from evreef.cli import main; main()", *map(str, words)]
-    return json.loads(subprocess.run([*command, "--json"], check=True, stdout=-1).stdout)
+    return json.loads(
+        subprocess.run([*command, "--json"], check=True, stdout=subprocess.PIPE).stdout
+    )
 
 
 def accuracy(folder, pool, duration):
@@ -109,12 +113,11 @@ def accuracy(folder, pool, duration):
 
 
 def degradation(folder, pool, _):
-    for blur_px, noise in ((1.5, 8), (4, 30)):
+    for blur_px, noise, fogged in ((1.5, 8, 0), (4, 30, 0), (2.5, 20, 0.57)):
         rng = np.random.default_rng(0)
-        worse = rewritten(
-            pool, folder / "worse", lambda _, f, b=blur_px, n=noise, r=rng: degraded(f, b, n, r)
-        )
-        show(f"blur {blur_px} px, noise {noise}", worse, pool, folder)
+        spoil = partial(degraded, blur_px=blur_px, noise=noise, rng=rng, fogged=fogged)
+        worse = rewritten(pool, folder / "worse", lambda _, frame, spoil=spoil: spoil(frame))
+        show(f"blur {blur_px}, noise {noise}, fog {fogged:.0%}", worse, pool, folder)
 
 
 def speed(folder, pool, _):
@@ -152,19 +155,14 @@ def network(folder, pool, _):
 PARTS = {"accuracy": accuracy, "degraded": degradation, "speed": speed, "network": network}
 
 
-@contextmanager
-def workplace(keep):
-    with tempfile.TemporaryDirectory() as scratch:
-        yield keep or Path(scratch)
-
-
 @click.command(help=__doc__)
 @click.argument("part", type=click.Choice(list(PARTS)))
-@click.option("--duration", default=6.0, show_default=True, help="Seconds in the pool.")
+@click.option("--duration", default=4.0, show_default=True, help="Seconds in the pool.")
 @click.option("--keep", type=click.Path(path_type=Path), help="Keep and reuse the sequences here.")
 def main(part, duration, keep):
     print(hardware())
-    with workplace(keep) as folder:
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = keep or Path(scratch)
         PARTS[part](folder, simulated(folder, "pool", scene="pool", duration_s=duration), duration)
 
 

@@ -136,8 +136,8 @@ def _saddles(gray: np.ndarray, grid: np.ndarray, sigma_px: float) -> np.ndarray 
             return None
         points -= np.column_stack([2 * yy * x - xy * y, 2 * xx * y - xy * x]) / determinant[:, None]
     inside = (points > 2 * sigma_px) & (points < np.subtract(gray.shape[::-1], 1 + 2 * sigma_px))
-    points = points.reshape(grid.shape)
-    return points if inside.all() and np.abs(points - grid).max() < 2 * sigma_px else None
+    moved = points.reshape(grid.shape)
+    return moved if inside.all() and np.abs(moved - grid).max() < 2 * sigma_px else None
 
 
 def _distinct(views: list[np.ndarray], least_px: float) -> list[np.ndarray]:

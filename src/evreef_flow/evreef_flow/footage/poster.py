@@ -4,7 +4,7 @@ import itertools
 import math
 import warnings
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -35,7 +35,7 @@ class Features(NamedTuple):
 class Match(NamedTuple):
     """Frame points are undistorted pixels. The points are the inliers, if the frame was found."""
 
-    count: int
+    candidates: int
     frame_points: np.ndarray = np.empty((0, 2))
     poster_points: np.ndarray = np.empty((0, 2))
     poster_from_frame: np.ndarray | None = None
@@ -79,9 +79,8 @@ class Undistorter:
         self._mask = ((raw >= 2) & (raw <= self.size - 3)).all(axis=-1).astype(np.uint8)
 
     def features(self, frame: np.ndarray) -> Features:
-        no_second_map: Any = None
         picture = cv2.remap(
-            frame, self._map, no_second_map, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE
+            frame, self._map, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE
         )
         points, descriptors = sift(picture, MAX_FRAME_FEATURES, self._mask)
         return Features(points + self._origin, descriptors)
@@ -132,7 +131,7 @@ class Matcher:
         nearest, squares = self._index.knnSearch(wanted, 2, params={"checks": 32})
         clear = squares[:, 0] < LOWE_RATIO**2 * squares[:, 1]
         # SIFT gives a point once for each of its directions, but it is one measurement.
-        pairs = np.hstack([frame.points[clear], self._points[nearest[clear, 0]]])
+        pairs = np.hstack([frame.points[clear], self._points[nearest[clear, 0].astype(int)]])
         seen, printed = np.hsplit(np.unique(pairs, axis=0), 2)
         if len(seen) < MIN_INLIERS:
             return Match(len(seen))

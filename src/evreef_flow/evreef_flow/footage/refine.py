@@ -165,7 +165,7 @@ def refine(
     shift_variances = np.trace(np.linalg.inv(sliding), axis1=1, axis2=2)
     row, column = np.divmod(tiles.used, view.columns)
     places = np.column_stack([column, row]) + view.origin // view.tile_px
-    hidden = np.isin(view.tile_of_pixel, tiles.hidden()).astype(np.uint8)
+    hidden: Any = np.isin(view.tile_of_pixel, tiles.hidden()).astype(np.uint8)
     if hidden.any():  # What covers one tile reaches into the next.
         reach = 2 * round(0.75 * view.tile_px / scale) + 1
         hidden = cv2.dilate(hidden, np.ones((reach, reach), np.uint8))
@@ -244,6 +244,7 @@ def _sum_products(
             if lengths[tile] == _BATCH:
                 _add_batch(waiting, tile, sums)
                 lengths[tile] = 0
-    for tile in np.flatnonzero(lengths):
-        waiting[tile, :, lengths[tile] :] = 0
-        _add_batch(waiting, tile, sums)
+    for tile in range(len(sums)):
+        if lengths[tile]:
+            waiting[tile, :, lengths[tile] :] = 0
+            _add_batch(waiting, tile, sums)

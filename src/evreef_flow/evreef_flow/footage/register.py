@@ -4,7 +4,7 @@ import itertools
 import logging
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -75,7 +75,9 @@ def register(
     return {"path": str(output), **summary, "seconds": time.perf_counter() - started}
 
 
-def _labelled(placer: Placer, frames: Frames, seed: int, threads: int | None) -> Any:
+def _labelled(
+    placer: Placer, frames: Frames, seed: int, threads: int | None
+) -> Generator[tuple[np.ndarray, Placement, Flow], None, None]:
     """Yields each frame, its placement, and the labels that start at it."""
     camera, sigma = placer.camera, 0.0
 

@@ -37,8 +37,8 @@ class Report:
             {
                 "t_us": int(self._t_us[index]),
                 "registered": homography is not None,
-                "matches": match.count,
-                "inlier_share": len(match.frame_points) / max(match.count, 1),
+                "matches": match.candidates,
+                "inlier_share": len(match.frame_points) / max(match.candidates, 1),
                 "valid_pixels": len(variances),
                 "pixels_weighted_below_1": int((certainty(flow.covariance)[flow.valid] < 1).sum()),
                 "sigma_px": float(np.sqrt(variances.mean())) if len(variances) else None,
@@ -88,7 +88,7 @@ class Report:
         scale = footprint(match.poster_from_frame, match.frame_points)
         level = int(np.clip(np.log2(scale), 0, len(placer.poster.levels) - 1))
         where = np.nan_to_num(mapped(homography, placer.rays) / 2**level, nan=-9).astype(np.float32)
-        printed = cv2.remap(placer.poster.levels[level], *cv2.split(where), cv2.INTER_LINEAR)
+        printed = cv2.remap(placer.poster.levels[level], where, None, cv2.INTER_LINEAR)
         seen, printed = cv2.equalizeHist(frame), cv2.equalizeHist(printed)
         overlay = gray_picture(np.dstack([seen, printed, seen]))
         rays = mapped(np.linalg.inv(placer.camera.matrix), match.frame_points)
@@ -97,7 +97,7 @@ class Report:
         for x, y in mapped(placer.camera.matrix, placer.camera.distort(rays)):
             draw.circle((x, y), 2, outline="gold")
         pictures = [
-            captioned(inliers, f"Frame {index}: {len(rays)} inliers of {match.count}"),
+            captioned(inliers, f"Frame {index}: {len(rays)} inliers of {match.candidates}"),
             captioned(overlay, "Frame in magenta, poster in green"),
             captioned(flow_picture(flow.flow, flow.valid), "Flow; black is invalid"),
         ]
