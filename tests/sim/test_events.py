@@ -54,7 +54,7 @@ def test_a_steady_pan_does_not_bunch_at_steps_or_keys():
     t_us = run(flight=flight_along(path), scene="rocky", seed=4).events.between(250_000, 2**40).t
     counts = np.bincount(t_us % 50_000 // 500)
     assert counts.min() > 2000
-    assert np.abs(counts / counts.mean() - 1).max() < 0.12
+    assert np.abs(counts / counts.mean() - 1).max() < 0.06
 
 
 @pytest.mark.parametrize(

@@ -74,7 +74,7 @@ def test_a_far_texture_fades_to_its_mean_without_aliasing(tmp_path):
     Image.fromarray(checks.astype(np.uint8)).save(tmp_path / "checks.png")
     floor = square(5000, Look(name="checks", texture=tmp_path / "checks.png"))
     ahead = Trajectory([0], [[0, 0, 1.0]], [Rotation.from_euler("xz", [1.0, 0.3]).as_quat()])
-    np.testing.assert_allclose(radiance([floor], path=ahead)[0, 10:], 0.5 * (SUN + SKY), rtol=0.03)
+    np.testing.assert_allclose(radiance([floor], path=ahead)[0, :35], 0.5 * (SUN + SKY), rtol=0.03)
 
 
 def test_absorption_follows_beer_and_lambert_down_and_back():

@@ -13,14 +13,14 @@ from evreef_sim.studio import Studio, rigid_inverse
 
 LEGS = 8  # Motion is measured over this many equal parts, to catch a camera that shakes.
 MAX_TRAVEL_WIDTHS = 0.5  # Steps stop following an image that moves further in one stretch.
-MAX_STEPS, MAX_OVERLAY_STEPS = 63, 15  # From one key to the next; these bound memory.
+MAX_STEPS, MAX_OVERLAID_STEPS = 62, 14  # From one key to the next; these bound memory.
 
 
 @dataclass(frozen=True)
 class Pace:
     keys: int
     steps: int  # From one key to the next.
-    overlay_steps: int  # Likewise; 0 if no moving body is in view.
+    overlaid: bool  # Whether moving bodies are in view, and drawn at each step.
 
 
 @njit(cache=True, nogil=True, fastmath=True)
@@ -123,16 +123,12 @@ def pace_of(
     fastest = max(travel, snow_travel)
     if not quality.warps:
         keys = max(parts(max(fastest, actor_travel or 0), quality.step_px), parts(light_keys, 1))
-        return Pace(keys, 1, 0)
+        return Pace(keys, 1, False)
+    steps = max(fastest / quality.step_px, (actor_travel or 0) / quality.overlay_px)
     keys = max(
         parts(travel, quality.key_px),
         parts(parallax, quality.parallax_px),
         parts(light_keys, 1),
-        parts(fastest / quality.step_px, MAX_STEPS),
-        parts((actor_travel or 0) / quality.overlay_px, MAX_OVERLAY_STEPS),
+        parts(steps, MAX_STEPS if actor_travel is None else MAX_OVERLAID_STEPS),
     )
-    steps = parts(fastest / keys, quality.step_px)
-    if actor_travel is None:
-        return Pace(keys, steps, 0)
-    overlay_steps = parts(actor_travel / keys, quality.overlay_px)
-    return Pace(keys, max(steps, overlay_steps), overlay_steps)
+    return Pace(keys, parts(steps, keys), actor_travel is not None)

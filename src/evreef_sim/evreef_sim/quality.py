@@ -23,8 +23,7 @@ class Quality:
     warps: bool = True  # If not, every step is rendered in full and what follows is unused.
     key_px: float = 0.0  # Between key frames.
     parallax_px: float = 0.0  # Of near against far, between key frames.
-    overlay_px: float = 0.0  # Between drawings of the moving bodies.
-    overlay_shading: Shading | None = None  # If not the same as `shading`.
+    overlay_px: float = 0.0  # Of moving bodies, between steps.
     sharpening: tuple[float, float] = (0.0, 0.0)  # Of keys: on smooth surfaces, at edges.
 
 
@@ -46,16 +45,15 @@ QUALITIES: dict[str, Quality] = {
         overlay_px=3,
     ),
     "default": Quality(
-        shading=_shading(0.0, (4, 4, 0.6), (3, 1e6, 0.6), (3, 1e6, 1.0)),
+        shading=_shading(0.0005, (4, 4, 0.6), (3, 1e6, 0.6), (3, 1e6, 1.0)),
         quantile=0.95,
         probe_stride_px=6,
-        step_px=0.6,
+        step_px=0.65,
         snow_range_m=1.0,
         light_rate=1.0,
         key_px=16,
         parallax_px=8,
         overlay_px=1.0,
-        overlay_shading=_shading(0.05, *[(2, 1e6, 0.6)] * 3),
         sharpening=(-0.005, 0.015),
     ),
     "reference": Quality(

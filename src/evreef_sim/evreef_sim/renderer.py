@@ -78,8 +78,7 @@ class Renderer:
         studio, visibility = self._studio, self._visibility
         moment = self._begin(instant, False)
         self._draw(instant, studio.moving, False)
-        shading = quality.overlay_shading or quality.shading
-        self._shade(moment, shading, key.glow, visibility.stamp, with_background=False)
+        self._shade(moment, quality.shading, key.glow, visibility.stamp, with_background=False)
         arguments = studio.pixels, studio.canvas, visibility.samples, visibility.stamp, self._cells
         self._device.each(make_overlay, self._pixel_count, *arguments, out, slot)
 

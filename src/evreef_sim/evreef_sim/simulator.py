@@ -187,7 +187,7 @@ class Simulator:
             assert shot.recorded
             stretch, depths = shot.recorded.stretch, (shot.recorded.start.depth, shot.frame.depth)
             if self._event_hz:
-                pace, times = Pace(0, 1, 0), _ticks(self._event_hz, key_us, stretch)
+                pace, times = Pace(0, 1, False), _ticks(self._event_hz, key_us, stretch)
             else:
                 pace = pace_of(self._studio, self._quality, stretch, depths)
                 duration_us = stretch.end_us - key_us

@@ -37,29 +37,31 @@ def span_between(
     cameras = stretch.camera.matrices(times_us / US_PER_S)
     cameras[:, :3, 3] -= studio.origin
 
+    # Curved brightness needs a step past the later key, where the stretch may know no pose.
+    beyond = int(quality.warps)
+    cameras = np.concatenate([cameras, 2 * cameras[-1:] - cameras[-2]])[: len(shares) + beyond]
+
     fx, fy, cx, cy = studio.canvas[:4]
     intrinsics = np.array([[fx, 0, cx - 1, 0], [0, fy, cy - 1, 0], [0, 0, 1, 0]])
-    table = np.empty((len(shares), warp.STEP_SIZE), np.float32)
+    table = np.ones((len(cameras), warp.STEP_SIZE), np.float32)
     for start, key in zip((warp.EARLIER, warp.LATER), keys, strict=True):
         matrices = intrinsics @ key.instant.camera_from_world @ cameras
         table[:, start : start + 12] = matrices.reshape(-1, 12)
-    table[:, warp.FADE] = shares
-    table[:, warp.OVERLAY] = shares * pace.overlay_steps * (1 - 1e-6) if pace.overlay_steps else -1
-    steps = overlays = studio.pool.holding(table)
+    table[: len(shares), warp.FADE] = shares
+    steps, first = studio.pool.holding(table), 0 if is_first else 1
+    instants = studio.instants(stretch, times_us) if pace.overlaid or renderer.snowfall else []
 
-    if pace.overlay_steps:
-        overlays = studio.pool.lend_planes(pace.overlay_steps + 1, OVERLAY_PLANES * size)
-        instants = studio.instants(stretch, np.linspace(start_us, end_us, pace.overlay_steps + 1))
-        for slot, instant in enumerate(instants):
-            renderer.overlay(
-                instant, quality, keys[2 * slot > pace.overlay_steps], overlays.array, slot
-            )
+    overlays = studio.pool.lend(1)
+    if pace.overlaid:
+        overlays = studio.pool.lend_planes(len(shares), OVERLAY_PLANES * size)
+        for step in range(first, len(shares)):
+            nearer = keys[2 * step > pace.steps]
+            renderer.overlay(instants[step], quality, nearer, overlays.array, step)
 
-    luminance = studio.pool.lend_planes(len(shares), size)
+    luminance = studio.pool.lend_planes(len(cameras), size)
     nearness = (
-        studio.pool.lend_planes(len(shares), size) if renderer.snowfall else studio.pool.lend(1)
+        studio.pool.lend_planes(len(cameras), size) if renderer.snowfall else studio.pool.lend(1)
     )
-    first = 0 if is_first else 1
     studio.device.each(
         warp.warp,
         size,
@@ -71,10 +73,10 @@ def span_between(
         steps.array,
         first,
         pace.steps,
+        beyond,
         luminance.array,
         nearness.array,
     )
     if renderer.snowfall:
-        instants = studio.instants(stretch, times_us)
         renderer.snowfall.on_steps(instants, first, luminance.array, nearness.array, gain)
     return Span(times_us, luminance)

@@ -70,7 +70,8 @@ class PixelArray:
     ) -> None:
         """`first` is the (H, W) luminance from which each pixel takes its level.
 
-        `curved` suits steps that are evenly spaced and follow the motion closely.
+        `curved` suits steps that are evenly spaced and follow the motion closely. It needs one
+        plane more in each call, from a step after the last time.
         """
         self._device, self._pool = device, Pool(device)
         addresses = addresses_of(first.shape[1], first.shape[0])

@@ -27,6 +27,7 @@ from evreef_sim.compute.ops import (
 
 MIN_THRESHOLD = 0.01
 DARK = 2e-4  # Added before the logarithm, as a share of the luminance that frames show as white.
+PEAK_GAIN = 1.3  # Differences understate the curvature of ripples that are a few steps long.
 NOISE_BIT = 1 << 16
 
 # Planes of what is fixed for each pixel. Rates are per microsecond.
@@ -82,10 +83,13 @@ def _low_passed(sensed: Real, before: Real, now: Real, time_constants: Real) -> 
 
 
 @law
-def _bend(before: Real, after: Real) -> Real:
-    """A step's curvature from that at its ends; 0 unless they agree, so that none overshoots."""
-    agreement = maximum(before * after, 0.0)
-    return 2.0 * agreement / where(agreement > 0.0, before + after, 1.0)
+def _bend(before: Real, rise: Real, after: Real) -> Real:
+    """A step's curvature, from its rise and its neighbours'. It peaks only between opposite ones."""
+    bend = PEAK_GAIN * 0.25 * (after - before)
+    room = maximum(
+        abs(rise), where(before * after < 0.0, minimum(abs(before), abs(after)) * 2.0, 0.0)
+    )
+    return clamp(bend, -room, room)
 
 
 @law
@@ -143,7 +147,7 @@ def fire(
     """Follow planes 1 to `step_count` of `luminance`.
 
     Between them brightness is linear or, if the circuit `is_curved`, a parabola: straight lines cut
-    off peaks, and make the event rate dip after each step.
+    off peaks, and make the event rate dip after each step. That needs one more plane, a step later.
     A crossing within the refractory period moves the level but gives no event.
     """
     size, address = len(addresses), take(addresses, at)
@@ -156,12 +160,11 @@ def fire(
         start_us, span_us = times_us[step - 1], times_us[step] - times_us[step - 1]
         before, start, now = now, sensed, coming
         sensed, drift, hot, rate, bend = now, now * 0.0, now * 0.0, now * 0.0, now * 0.0
-        if step < step_count:
+        if step < step_count or circuit.is_curved:
             coming = _brightness(circuit, luminance, at + (step + 1) * size)
         if circuit.is_curved:
-            behind = 0.5 * (now - before - slope_per_us * span_us)
-            ahead = 0.5 * (coming - 2.0 * now + before) if step < step_count else behind
-            bend, slope_per_us = _bend(behind, ahead), (now - before) * (1.0 / span_us)
+            bend = _bend(slope_per_us * span_us, now - before, coming - now)
+            slope_per_us = (now - before) * (1.0 / span_us)
         if circuit.is_random or circuit.cutoff_per_us > 0.0:
             gray = minimum(
                 sqrt(maximum(take(luminance, at + step * size) * circuit.gain, 0.0)), 1.0

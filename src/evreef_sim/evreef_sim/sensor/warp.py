@@ -19,15 +19,13 @@ from evreef_sim.compute.ops import (
     take,
     take4,
     to_int,
-    to_real,
     where,
 )
 from evreef_sim.render.canvas import Canvas, Pixels, window_of
 from evreef_sim.render.layers import OVERLAY_PLANES, SLOPE_SHARE
 
 # A row of the table of steps. The first two are matrices from the camera to each key's entries.
-# OVERLAY is a fractional index into the overlays, or negative if there are none.
-EARLIER, LATER, FADE, OVERLAY, STEP_SIZE = 0, 12, 24, 25, 26
+EARLIER, LATER, FADE, STEP_SIZE = 0, 12, 24, 25
 
 
 @law
@@ -93,16 +91,18 @@ def warp(
     steps: Array,
     first_step: int,
     last_step: int,
+    beyond: int,
     luminance: Array,
     nearness: Array,
 ) -> None:
     """Fill a plane of `luminance` for each step. Step 0 is at the earlier key's own time.
 
-    `nearness` is filled likewise, unless it has just one element.
+    `nearness` is filled likewise. It and `overlays` have just one element when they are not wanted.
+    Steps `beyond` the last keep its overlay.
     """
     size, ray = len(pixels.x), (take(pixels.x, at), take(pixels.y, at), 1.0)
     near = ahead = take(earlier, window_of(pixels, canvas, at)[0] + canvas.columns * canvas.rows)
-    for step in range(first_step, last_step + 1):
+    for step in range(first_step, last_step + 1 + beyond):
         row, zero = step * STEP_SIZE, near * 0.0
         a = b = (zero, zero, zero)
         fade = steps[row + FADE]
@@ -122,12 +122,8 @@ def warp(
         change, near = found - near, found
         ahead = where(abs(change) < SLOPE_SHARE * near, near + change, near)
         front = near
-        if steps[row + OVERLAY] >= 0.0:
-            slot = to_int(steps[row + OVERLAY])
-            before = _overlaid(overlays, at, size, slot, value, near)
-            after = _overlaid(overlays, at, size, slot + 1, value, near)
-            value = mix(before[0], after[0], steps[row + OVERLAY] - to_real(slot))
-            front = maximum(before[1], after[1])
+        if len(overlays) > 1:
+            value, front = _overlaid(overlays, at, size, minimum(step, last_step), value, near)
         put(luminance, at + step * size, value)
         if len(nearness) > 1:
             put(nearness, at + step * size, front)
