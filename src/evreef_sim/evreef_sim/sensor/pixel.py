@@ -84,7 +84,7 @@ def _low_passed(sensed: Real, before: Real, now: Real, time_constants: Real) -> 
 
 @law
 def _bend(before: Real, rise: Real, after: Real) -> Real:
-    """A step's curvature, from its rise and its neighbours'. It peaks only between opposite ones."""
+    """A step's curvature from its neighbours' rises. It may peak only between opposite ones."""
     bend = PEAK_GAIN * 0.25 * (after - before)
     room = maximum(
         abs(rise), where(before * after < 0.0, minimum(abs(before), abs(after)) * 2.0, 0.0)
