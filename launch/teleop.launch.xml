@@ -8,6 +8,7 @@
   <arg name="camera" default="" description="down (the default) or front"/>
   <arg name="sensor_size" default="" description="WxH; by default 346x260"/>
   <arg name="quality" default="" description="draft, default or reference"/>
+  <arg name="device" default="" description="cpu (the default) or cuda"/>
   <arg name="fish" default="false" description="Whether to add schools of fish"/>
   <arg name="pilot" default="joystick" description="joystick or autopilot"/>
   <arg name="joystick" default="" description="The mapping of the sticks; by default config/joystick.yaml"/>
@@ -19,7 +20,7 @@
   <arg name="event_type" default="evreef_msgs/msg/EventArray" description="The type of the embedded simulator's events"/>
 
   <!-- Grows the scene and writes the files that the nodes read. -->
-  <let name="options" value="--backend=$(var backend) --pilot=$(var pilot) --fish=$(var fish) --seed=$(var seed) --camera=$(var camera) --sensor-size=$(var sensor_size) --quality=$(var quality) --duration=$(var duration)"/>
+  <let name="options" value="--backend=$(var backend) --pilot=$(var pilot) --fish=$(var fish) --seed=$(var seed) --camera=$(var camera) --sensor-size=$(var sensor_size) --quality=$(var quality) --device=$(var device) --duration=$(var duration)"/>
   <let name="q" value="&quot;"/>
   <let name="files" value="--scene=$(var q)$(var scene)$(var q) --data-dir=$(var q)$(var data_dir)$(var q) --config=$(var q)$(var config)$(var q) --joystick=$(var q)$(var joystick)$(var q)"/>
   <let name="stage" value="$(command '$(var q)$(exec-in-pkg evreef evreef)$(var q) stage $(var options) $(var files)' warn)"/>

@@ -33,6 +33,7 @@ class Unset(click.Command):
 @click.option("--duration", "duration_s", type=float, help="Seconds.  [default: until stopped]")
 @click.option("--sensor-size", metavar="WxH", callback=sensor_size, help="[default: 346x260]")
 @click.option("--quality", type=click.Choice(["draft", "default", "reference"]))
+@click.option("--device", type=click.Choice(["cpu", "cuda"]), help="[default: cpu]")
 @click.option("--config", type=PATH, metavar="FILE.yaml", help="Settings; options override them.")
 @scene_file_options
 @click.option("--force", is_flag=True, help="Replace the stage that -o names.")
