@@ -1,7 +1,7 @@
 """Accuracy and speed of the flow estimators, beside zero flow and OpenCV's DIS.
 
 python benchmarks/flow.py accuracy [--paper RUN/weights.safetensors] [--data DIR] [CONDITION]...
-python benchmarks/flow.py speed
+OPENBLAS_NUM_THREADS=1 python benchmarks/flow.py speed
 python benchmarks/flow.py real SEQ -o PICTURE.png
 """
 

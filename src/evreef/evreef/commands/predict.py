@@ -1,6 +1,7 @@
 """`evreef predict`."""
 
 import json
+import os
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -44,6 +45,7 @@ def command(
     **options: Any,
 ) -> None:
     """Estimate flow from the events of a sequence or a dataset."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads would spin in L-BFGS.
     from evreef.simulate import usable_cores
     from evreef_data.config import to_config
     from evreef_flow.predict import Estimator, predict
