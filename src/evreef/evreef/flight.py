@@ -33,6 +33,7 @@ STRONGEST_CURRENT_M_S = 0.3  # Above this the autopilot could not keep its path 
 Mount = Literal["down", "front"]
 
 _SAME_TIME_S = 1e-9
+_ROUNDING_S = 5e-6  # Of the times in a text file.
 
 
 class FlightConfig(PilotConfig, frozen=True):
@@ -172,12 +173,18 @@ def plan_flight(
     return flight
 
 
-def replay_flight(path: Path | str, duration_s: float | None = None) -> Flight:
-    """Follow a TUM file of camera poses, whole or for its first `duration_s`."""
+def replay_flight(
+    path: Path | str, duration_s: float | None = None, frame_hz: float | None = None
+) -> Flight:
+    """Follow a TUM file of camera poses for `duration_s`, or to its last whole frame or pose."""
     poses = read_tum(path)
     if duration_s is None:
         duration_s = poses.duration_s
-    if poses.duration_s < duration_s - 1e-6:
+        if frame_hz:
+            duration_s = math.floor((duration_s + _ROUNDING_S) * frame_hz) / frame_hz
+        if not duration_s:
+            raise InputError(f"{path}: too short to hold two frames")
+    elif duration_s > poses.duration_s + _ROUNDING_S:
         raise InputError(
             f"{path}: lasts {poses.duration_s:g} s, less than the {duration_s:g} s asked"
         )

@@ -10,7 +10,7 @@ from msgspec import Meta
 from evreef.builtin import BUILTIN_SCENES, ReefConfig, scene_settings
 from evreef.fish import FishConfig
 from evreef.flight import FlightConfig, Mount
-from evreef_data.config import Config, NonNegative, Seed, read_yaml, to_config
+from evreef_data.config import Config, Seed, read_yaml, to_config
 from evreef_data.errors import InputError
 from evreef_sim.conditions import JERLOV, CausticsConfig, LampConfig, SnowConfig, WaterConfig
 from evreef_sim.imu import ImuConfig
@@ -24,9 +24,8 @@ MIN_SIDE_PX, MAX_SIDE_PX, MAX_PIXELS = 4, 4096, 2560 * 1440
 class SunConfig(Config, frozen=True):
     azimuth_deg: float | None = None
     elevation_deg: Annotated[float, Meta(ge=-90, le=90)] | None = None
-    strength: NonNegative | None = (
-        None  # Of sun and sky; by default 1, or 0 if lamps are asked for.
-    )
+    # Of sun and sky; by default 1, or 0 if lamps are asked for.
+    strength: Annotated[float, Meta(ge=0, le=1000)] | None = None
 
 
 class Settings(Config, frozen=True, kw_only=True):
@@ -63,21 +62,14 @@ class Settings(Config, frozen=True, kw_only=True):
     device: Literal["cpu", "cuda"] = "cpu"
 
 
-def read_settings(path: Path | None = None, **options: Any) -> Settings:
+def read_settings(path: Path | str | None = None, **options: Any) -> Settings:
     """From a YAML file, if given, and from options, which override it unless they are None."""
     values: dict[str, Any] = {}
-    stated = {} if path is None else read_yaml(path)
+    stated = {}
     if path is not None:
-        given = checked_settings(stated, path)
-        if isinstance(given.fish, FishConfig):
-            given = msgspec.structs.replace(given, fish=given.fish.relative_to(path.parent))
-        values = msgspec.to_builtins(given)
-        for key in ("scene", "data_dir", "trajectory"):
-            if values[key] is not None and values[key] not in BUILTIN_SCENES:
-                values[key] = str(path.parent / values[key])
-        values["packages"] = {
-            name: str(path.parent / to) for name, to in values["packages"].items()
-        }
+        path = Path(path)
+        stated = read_yaml(path)
+        values = msgspec.to_builtins(located(checked_settings(stated, path), path.parent))
     own = scene_settings(options.get("scene") or values.get("scene"))
     if options.get("trajectory") or values.get("trajectory"):
         own.pop("duration_s", None)  # A replay has its own.
@@ -90,6 +82,20 @@ def read_settings(path: Path | None = None, **options: Any) -> Settings:
         elif value is not None:
             values[key] = str(value) if isinstance(value, Path) else value
     return checked_settings(msgspec.to_builtins(values), "options")
+
+
+def located(settings: Settings, folder: Path) -> Settings:
+    """With its relative paths counted from this folder."""
+    paths = {"data_dir": settings.data_dir, "trajectory": settings.trajectory}
+    if settings.scene not in BUILTIN_SCENES:
+        paths["scene"] = settings.scene
+    fish = settings.fish
+    return msgspec.structs.replace(
+        settings,
+        fish=fish.relative_to(folder) if isinstance(fish, FishConfig) else fish,
+        packages={name: str(folder / to) for name, to in settings.packages.items()},
+        **{key: str(folder / to) for key, to in paths.items() if to is not None},
+    )
 
 
 def checked_settings(values: Any, source: object) -> Settings:

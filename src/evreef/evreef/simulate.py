@@ -74,6 +74,10 @@ def simulate(
                     break
             recording.finish(take)
             writer.close()
+    if not writer.event_count:
+        logging.warning(
+            "%s: no events; the view is dark, empty, still or lost in the water", output
+        )
     return Report(
         path=str(output),
         duration_s=recording.times_us[-1] / US_PER_S,
@@ -143,7 +147,9 @@ class CompileNotice(event.Listener):
     def on_start(self, _: event.Event) -> None:
         if not self.said:
             self.said = True
-            logging.warning("Compiling for this machine: about half a minute, the first time only.")
+            logging.warning(
+                "Compiling for this machine: up to a minute, once for each new feature."
+            )
 
     def on_end(self, _: event.Event) -> None:
         """Nothing to say."""

@@ -2,9 +2,9 @@
 
 import itertools
 import logging
-import math
 from collections.abc import Generator, Iterator
 from dataclasses import replace
+from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -13,10 +13,15 @@ from evreef.builtin import BUILTIN_SCENES, builtin_scene
 from evreef.fish import FishConfig, stock
 from evreef.flight import Flight, FlightConfig, plan_flight, replay_flight, uniform_current
 from evreef.pool import SWEEPS, swept_flight
-from evreef.settings import DEFAULT_DURATION_S, Settings, checked_settings, require_renderable
+from evreef.settings import (
+    DEFAULT_DURATION_S,
+    Settings,
+    checked_settings,
+    located,
+    require_renderable,
+)
 from evreef_data.camera import Camera
 from evreef_data.config import to_config
-from evreef_data.errors import InputError
 from evreef_data.events import US_PER_S
 from evreef_data.poses import Trajectory
 from evreef_scene.load import load_scene
@@ -103,7 +108,7 @@ def sensor_of(settings: Settings, scene: Scene) -> tuple[Camera, PixelConfig, Ev
 
 def flight_of(settings: Settings, scene: Scene, camera: Camera) -> Flight:
     if settings.trajectory is not None:
-        return replay_flight(settings.trajectory, settings.duration_s)
+        return replay_flight(settings.trajectory, settings.duration_s, settings.frame_hz)
     duration_s = settings.duration_s or DEFAULT_DURATION_S
     if (
         settings.scene in SWEEPS
@@ -129,8 +134,8 @@ def filled_in(
     conditions: Conditions,
     fish: bool | FishConfig,
 ) -> Settings:
-    """With what the scene and the defaults decided."""
-    return msgspec.structs.replace(
+    """With what the scene and the defaults decided, and paths that hold in any folder."""
+    settings = msgspec.structs.replace(
         settings,
         sensor_size=(camera.width, camera.height),
         fov_deg=settings.fov_deg or given.fov_deg,
@@ -140,6 +145,7 @@ def filled_in(
         caustics=conditions.caustics or False,
         snow=conditions.snow or False,
     )
+    return located(settings, Path.cwd())
 
 
 def frame_times_us(duration_s: float, frame_hz: float) -> Iterator[int]:
@@ -167,10 +173,6 @@ class Take:
         self.camera, pixels, given = sensor_of(settings, self.scene)
         self.flight = flight or flight_of(settings, self.scene, self.camera)
         duration_s = self.flight.duration_s
-        if settings.duration_s is None:  # A whole replay, to its last whole frame.
-            duration_s = math.floor(duration_s * settings.frame_hz + 1e-4) / settings.frame_hz
-            if not duration_s:
-                raise InputError(f"{settings.trajectory}: too short to hold two frames")
         if self.scene.not_simulated:
             logging.warning("%s", self.scene.not_simulated)
         fish = FishConfig() if settings.fish is True else settings.fish

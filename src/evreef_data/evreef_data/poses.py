@@ -15,6 +15,7 @@ from evreef_data.text import TextTable
 
 TUM_COLUMNS = ("t", "x", "y", "z", "qx", "qy", "qz", "qw")
 QUATERNION_TOLERANCE = 0.02  # Files printed with two decimals stay within this.
+MAX_POSITION_M = 1e8
 MAX_EPOCH_S = 1e11  # Larger stamps are in a finer unit than seconds.
 
 
@@ -142,10 +143,12 @@ def read_tum(path: Path | str, *, from_zero: bool = True) -> Trajectory:
     rows = rows[:, named] if named else rows
     if not (finite := np.isfinite(rows).all(axis=1)).all():
         raise InputError(f"{path}: pose {np.argmin(finite) + 1} holds NaN or infinity")
-    norms = np.linalg.norm(rows[:, 4:], axis=1)
+    norms = np.hypot.reduce(rows[:, 4:], axis=1)
     if (wrong := np.abs(norms - 1) > QUATERNION_TOLERANCE).any():
         i = np.argmax(wrong)
         raise InputError(f"{path}: the quaternion of pose {i + 1} has length {norms[i]:.3g}, not 1")
+    if (far := np.abs(rows[:, 1:4]).max(axis=1) > MAX_POSITION_M).any():
+        raise InputError(f"{path}: pose {np.argmax(far) + 1} is over {MAX_POSITION_M:g} m away")
     if np.abs(rows[:, 0]).max() > MAX_EPOCH_S:
         raise InputError(f"{path}: times must be in seconds, got {rows[:, 0].max():.0f}")
     if (np.diff(rows[:, 0]) < 0).any():

@@ -55,7 +55,9 @@ def open_text(path: Path, options: Options) -> Source:
             if not _is_polarity(p):
                 wrong = p[~np.isin(p, (-1, 0, 1))][0]
                 raise InputError(f"{path}: a polarity is {wrong:g}; expected 0, 1 or -1")
-            yield Events(x, y, t * us_per_unit, p)
+            with np.errstate(over="ignore"):  # `Events` refuses what is not finite.
+                t_us = t * us_per_unit
+            yield Events(x, y, t_us, p)
 
     # E2VID's files begin with the sensor's width and height.
     size = re.fullmatch(r"(\d+)[ \t,;]+(\d+)[,;]*", table.titles[0]) if table.titles else None

@@ -9,6 +9,8 @@ import numpy as np
 from evreef_data.errors import InputError
 from evreef_scene.transforms import pose
 
+MAX_MAGNITUDE = 1e12  # Products of a few such numbers stay finite.
+
 Triple = tuple[float, float, float]
 
 
@@ -51,6 +53,8 @@ def numbers(element: Element, key: str, count: int | None = None) -> list[float]
     if not values or len(values) != (count or len(values)) or not all(map(math.isfinite, values)):
         wanted = "a finite number" if count == 1 else f"{count or 'finite'} numbers between spaces"
         raise InputError(f"{label(element)}: `{key}` must be {wanted}, got {value[:60]!r}")
+    if max(map(abs, values)) > MAX_MAGNITUDE:
+        raise InputError(f"{label(element)}: `{key}` is beyond the limit of {MAX_MAGNITUDE:g}")
     return values
 
 

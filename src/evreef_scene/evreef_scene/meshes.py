@@ -1,12 +1,14 @@
 """Reading and writing triangle meshes."""
 
 import re
+import struct
 from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 
 from evreef_data.errors import InputError
+from evreef_scene.elements import MAX_MAGNITUDE
 from evreef_scene.model import Mesh
 
 MAX_MESH_BYTES = 256 << 20
@@ -25,7 +27,8 @@ def read_mesh(path: Path | str) -> Mesh:
     if path.stat().st_size > MAX_MESH_BYTES:
         raise InputError(f"{path}: larger than the limit of {MAX_MESH_BYTES >> 20} MB")
     try:
-        return _read_obj(path) if path.suffix.lower() == ".obj" else _read_other(path)
+        with np.errstate(all="ignore"):  # `make_mesh` deals with numbers that overflowed.
+            return _read_obj(path) if path.suffix.lower() == ".obj" else _read_other(path)
     except (ValueError, IndexError, KeyError, OverflowError, NotImplementedError) as error:
         cause = str(error).partition("\n")[0].partition(";")[0]
         raise InputError(f"{path}: not a readable mesh: {cause}") from None
@@ -89,6 +92,10 @@ def make_mesh(
         raise ValueError("it holds no triangles")
     if not all(np.isfinite(a).all() for a in (vertices, uvs) if a is not None):
         raise ValueError("it holds a number that is not finite")
+    if np.abs(vertices).max() > MAX_MAGNITUDE:
+        raise ValueError(f"a vertex is beyond the limit of {MAX_MAGNITUDE:g}")
+    if faces.min() < 0 or faces.max() >= len(vertices):
+        raise ValueError("a face names a vertex that it does not hold")
     vertices, faces = np.ascontiguousarray(vertices, np.float64), faces.astype(np.int32, order="C")
     if normals is None:
         return Mesh(vertices, faces, vertex_normals(vertices, faces), uvs)
@@ -135,7 +142,7 @@ def _corners(faces: list[str]) -> np.ndarray:
     """(3 F, 3) indices of v, vt and vn as written, 0 where absent. Polygons become fans."""
     slashes = faces[0].partition(" ")[0].count("/")
     joined = "\n".join(faces).replace("//", "/0/")
-    if joined.count("/") == 3 * slashes * len(faces):
+    if joined.strip() and joined.count("/") == 3 * slashes * len(faces):
         try:
             table = np.loadtxt(joined.replace("/", " ").split("\n"), np.int64, ndmin=2)
             table = table.reshape(3 * len(faces), slashes + 1)
@@ -165,7 +172,10 @@ def _count_from_start(corners: np.ndarray, source: str, faces: list[str]) -> np.
 def _read_other(path: Path) -> Mesh:
     import trimesh
 
-    mesh = trimesh.load_mesh(path, process=False)
+    try:
+        mesh = trimesh.load_mesh(path, process=False)
+    except (NameError, TypeError, AttributeError, AssertionError, struct.error):
+        raise ValueError("it is damaged") from None
     uvs = getattr(mesh.visual, "uv", None)
     uvs = None if uvs is None else np.array(uvs, np.float64)
     return make_mesh(np.array(mesh.vertices), np.array(mesh.faces), uvs=uvs)

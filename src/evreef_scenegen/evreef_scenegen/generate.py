@@ -8,6 +8,7 @@ from xml.etree.ElementTree import Element, SubElement
 import numpy as np
 
 from evreef_scene.expand import expand_scene
+from evreef_scene.transforms import pose
 from evreef_scene.write import pose_attributes
 from evreef_scenegen import own
 from evreef_scenegen.catalogue import read_models
@@ -54,7 +55,7 @@ def generate_scene(
             coral.name, model.path, model.mesh, coral.look, coral.world_from_body, coral.scale
         )
     if base is None and with_vehicle:
-        _add_vehicle(draft, share.absolute(), sites, corals)
+        _add_vehicle(draft, share.absolute(), sites, corals, inwards=seafloor is not None)
     return draft, corals
 
 
@@ -92,11 +93,18 @@ def _environment() -> Element:
     return environment
 
 
-def _add_vehicle(draft: Draft, share: Path, sites: Sites, corals: Sequence[Coral]) -> None:
-    """It starts above the coral, or else the ground, nearest to the middle of them all."""
+def _add_vehicle(
+    draft: Draft, share: Path, sites: Sites, corals: Sequence[Coral], inwards: bool
+) -> None:
+    """It starts above the coral, or else the ground, nearest to the middle of them all.
+
+    It heads north, or `inwards` for the middle of a floor that may have corals at its very edge.
+    """
     spots = np.array([coral.world_from_body[:3, 3] for coral in corals]) if corals else sites.points
     start = np.eye(4)
     start[:3, 3] = spots[np.hypot(*(spots - spots.mean(axis=0))[:, :2].T).argmin()]
+    if inwards:
+        start = pose(start[:3, 3], (0, 0, np.angle(sites.plan.mean() - complex(*start[:2, 3]))))
     around = np.abs(sites.plan - complex(*start[:2, 3])) < 1.0
     start[2, 3] = sites.points[around, 2].min() - START_HEIGHT_M
     if start[2, 3] < MIN_START_DEPTH_M:

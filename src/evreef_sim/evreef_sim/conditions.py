@@ -6,7 +6,7 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta
 
-from evreef_data.config import Config, NonNegative
+from evreef_data.config import Config
 from evreef_scene.model import Light
 from evreef_scene.transforms import pose
 
@@ -57,14 +57,18 @@ class SnowConfig(Config, frozen=True):
     speed_m_s: tuple[SnowSpeed, SnowSpeed] = (0.01, 0.03)  # Through the water.
 
 
+LampOffset = Annotated[float, Meta(ge=-1000, le=1000)]
+LampColour = Annotated[float, Meta(ge=0, le=1000)]
+
+
 class LampConfig(Config, frozen=True):
     """A spot fixed to the camera."""
 
-    position_m: tuple[float, float, float] = (0.0, 0.0, 0.0)  # Right, down, forward.
+    position_m: tuple[LampOffset, LampOffset, LampOffset] = (0.0, 0.0, 0.0)  # Right, down, forward.
     tilt_deg: Annotated[float, Meta(ge=-180, le=180)] = 0.0  # Down the image.
     cone_deg: Annotated[float, Meta(ge=1, le=180)] = 110.0
-    lumens: NonNegative = 1500.0
-    rgb: tuple[NonNegative, NonNegative, NonNegative] = (1.0, 1.0, 1.0)
+    lumens: Annotated[float, Meta(ge=0, le=1e9)] = 1500.0
+    rgb: tuple[LampColour, LampColour, LampColour] = (1.0, 1.0, 1.0)
 
     def light(self) -> Light:
         return Light(

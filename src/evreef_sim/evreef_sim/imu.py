@@ -6,11 +6,13 @@ from typing import Annotated, NamedTuple
 import msgspec
 import numpy as np
 
-from evreef_data.config import Config, NonNegative
+from evreef_data.config import Config
 from evreef_data.poses import Trajectory
 from evreef_scene.hydrodynamics import GRAVITY_M_S2
 
 _SHORTEST_SPAN_S = 0.01
+
+Deviation = Annotated[float, msgspec.Meta(ge=0, le=1000)]
 
 
 class ImuConfig(Config, frozen=True):
@@ -18,12 +20,12 @@ class ImuConfig(Config, frozen=True):
 
     rate_hz: Annotated[float, msgspec.Meta(ge=1, le=10_000)] = 200.0
     noise: bool = False
-    accel_noise: NonNegative = 2e-3  # m/s^2 per root hertz.
-    gyro_noise: NonNegative = 2e-4  # rad/s per root hertz.
-    accel_bias: NonNegative = 0.03  # m/s^2: the deviation of the bias at time 0.
-    gyro_bias: NonNegative = 3e-3  # rad/s.
-    accel_walk: NonNegative = 3e-4  # m/s^2 per root second: the drift of the bias.
-    gyro_walk: NonNegative = 2e-5  # rad/s per root second.
+    accel_noise: Deviation = 2e-3  # m/s^2 per root hertz.
+    gyro_noise: Deviation = 2e-4  # rad/s per root hertz.
+    accel_bias: Deviation = 0.03  # m/s^2: the deviation of the bias at time 0.
+    gyro_bias: Deviation = 3e-3  # rad/s.
+    accel_walk: Deviation = 3e-4  # m/s^2 per root second: the drift of the bias.
+    gyro_walk: Deviation = 2e-5  # rad/s per root second.
 
 
 class ImuSamples(NamedTuple):

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from evreef.commands._options import PATH, sensor_size
+from evreef_data.errors import require_extra
 
 
 @click.command()
@@ -21,6 +22,7 @@ from evreef.commands._options import PATH, sensor_size
 @click.option("--force", is_flag=True, help="Replace the file if it exists.")
 def command(weights: Path | None, output: Path, size: tuple[int, int], force: bool) -> None:
     """Export a flow network to ONNX: the shipped one, or WEIGHTS."""
+    require_extra("onnxscript", "onnx", "ONNX export")  # First, as that extra brings torch too.
     from evreef_flow.learning.export import export_onnx
 
     shape = export_onnx(output, size, weights, force=force)

@@ -16,8 +16,7 @@ from evreef.builtin import BUILTIN_SCENES, GROWN_SCENES
 from evreef.dataset.draws import Draw, drawer, merged, random_bits
 from evreef.dataset.recipe import Recipe
 from evreef.dataset.record import file_checksum
-from evreef.fish import FishConfig
-from evreef.settings import Settings, checked_settings
+from evreef.settings import Settings, checked_settings, located
 from evreef_data.errors import InputError
 
 TRIAL_DRAWS = 50  # Finds a bad choice that a small dataset happens not to draw.
@@ -83,7 +82,7 @@ def _drawn(recipe: Recipe) -> Iterator[tuple[str, str | None, Settings]]:
                 raise InputError(f"{source}: expected a group of settings, got {layer!r:.40}")
             values = merged(values, layer)
         checked = checked_settings(values, source)
-        return _located(checked, Path(recipe.folder)) if recipe.folder else checked
+        return located(checked, Path(recipe.folder)) if recipe.folder else checked
 
     if recipe.count:
         for trial in range(TRIAL_DRAWS):
@@ -95,18 +94,6 @@ def _drawn(recipe: Recipe) -> Iterator[tuple[str, str | None, Settings]]:
         for index in range(entry.count):
             name = entry.name if entry.count == 1 else f"{entry.name}_{index:05d}"
             yield name, entry.split, settings(layers, name)
-
-
-def _located(settings: Settings, folder: Path) -> Settings:
-    """With its paths counted from this folder."""
-    paths = {key: getattr(settings, key) for key in ("scene", "data_dir", "trajectory")}
-    fish = settings.fish
-    return msgspec.structs.replace(
-        settings,
-        fish=fish.relative_to(folder) if isinstance(fish, FishConfig) else fish,
-        packages={name: str(folder / to) for name, to in settings.packages.items()},
-        **{key: str(folder / to) for key, to in paths.items() if to not in (None, *BUILTIN_SCENES)},
-    )
 
 
 def _splits(recipe: Recipe, wishes: list[tuple[str, str | None]]) -> dict[str, str]:

@@ -11,7 +11,6 @@ from evreef_data.config import Config, NonNegative, Seed, read_yaml, to_config
 from evreef_data.errors import InputError
 
 MAX_SEQUENCES = 100_000
-MAX_VALUES = 50_000  # In a recipe, with YAML's aliases written out.
 
 Split = Literal["train", "val", "test"]
 Count = Annotated[int, Meta(ge=1, le=MAX_SEQUENCES)]
@@ -70,7 +69,6 @@ def read_recipe(
     if not path.is_file():
         raise InputError(f"{source}: no such recipe; choose {', '.join(builtin)} or a YAML file")
     values = read_yaml(path)
-    _require_small(values, source)
     if not isinstance(values, dict):
         raise InputError(f"{source}: a recipe is a mapping, with `count` or `sequences`")
     options = {"seed": seed, "count": count}
@@ -87,14 +85,3 @@ def read_recipe(
 
 def _given(options: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
-
-
-def _require_small(values: Any, source: object) -> None:
-    waiting, count = [values], 0
-    while waiting:
-        value = waiting.pop()
-        if isinstance(value, dict | list):
-            waiting += value.values() if isinstance(value, dict) else value
-            count += len(value)
-        if count > MAX_VALUES:
-            raise InputError(f"{source}: holds more than the limit of {MAX_VALUES} values")
