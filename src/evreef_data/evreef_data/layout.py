@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import NamedTuple
 
+from evreef_data.errors import InputError
+
 FORMAT_VERSION = 1
 MAX_SPAN_US = 24 * 3600 * 1_000_000  # The index tables hold a row for every millisecond.
 
@@ -37,3 +39,14 @@ INDEXED = (GRAY, FLOW)  # These also hold time_to_`stem` and `stem`_to_events.
 
 def is_sequence(path: Path) -> bool:
     return (path / PROPS).is_file() and (path / EVENTS).is_file()
+
+
+def sequences_in(path: Path) -> list[Path]:
+    """Paths relative to a dataset's folder; for one sequence, just `.`."""
+    if (path / PROPS).exists():
+        return [Path()]
+    folders = sorted(props.parent.relative_to(path) for props in path.rglob(PROPS))
+    names = [f for f in folders if is_sequence(path / f) and f.parent.suffix != ".partial"]
+    if not names:
+        raise InputError(f"{path}: {'holds no sequence' if path.exists() else 'no such folder'}")
+    return names

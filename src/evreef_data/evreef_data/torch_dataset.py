@@ -145,11 +145,6 @@ def collate(samples: list[Sample]) -> Sample:
 
 
 def find_sequences(paths: Iterable[Path | str]) -> list[Path]:
-    found = []
-    for path in map(Path, paths):
-        folders = sorted(props.parent for props in path.rglob(layout.PROPS))
-        whole = [f for f in folders if layout.is_sequence(f) and f.parent.suffix != ".partial"]
-        if not whole:
-            raise InputError(f"{path}: holds no sequence")
-        found += [folder.resolve() for folder in whole]
-    return found
+    return [
+        (path / name).resolve() for path in map(Path, paths) for name in layout.sequences_in(path)
+    ]

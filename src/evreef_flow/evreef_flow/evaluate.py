@@ -11,6 +11,7 @@ import numpy as np
 from tqdm import tqdm
 
 from evreef_data.errors import InputError
+from evreef_data.layout import sequences_in
 from evreef_data.sequence import Sequence
 from evreef_data.staging import staged
 from evreef_data.window import Window
@@ -19,7 +20,6 @@ from evreef_flow.predictions import (
     Field,
     event_pixels,
     read_prediction,
-    sequences_in,
     window_edges_us,
 )
 

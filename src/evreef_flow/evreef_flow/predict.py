@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
+from evreef_data.layout import sequences_in
 from evreef_data.sequence import Sequence
 from evreef_data.staging import staged
 from evreef_data.window import Window
@@ -15,7 +16,6 @@ from evreef_flow.metrics import Scores
 from evreef_flow.predictions import (
     Field,
     is_prediction,
-    sequences_in,
     window_edges_us,
     write_prediction,
 )

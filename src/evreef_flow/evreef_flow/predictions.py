@@ -34,17 +34,6 @@ def event_pixels(events: Events, width: int, height: int) -> NDArray[np.bool_]:
     return mask.reshape(height, width)
 
 
-def sequences_in(path: Path) -> list[Path]:
-    """Paths relative to a dataset's folder; for one sequence, just `.`."""
-    if (path / layout.PROPS).exists():
-        return [Path()]
-    folders = sorted(props.parent.relative_to(path) for props in path.rglob(layout.PROPS))
-    names = [f for f in folders if layout.is_sequence(path / f) and f.parent.suffix != ".partial"]
-    if not names:
-        raise InputError(f"{path}: {'holds no sequence' if path.exists() else 'no such folder'}")
-    return names
-
-
 def is_prediction(path: Path) -> bool:
     """Whether a folder holds nothing but predicted flow."""
     files = (file for file in path.rglob("*") if not file.is_dir())

@@ -12,11 +12,12 @@ from torch import Tensor
 from tqdm import tqdm
 
 from evreef_data.errors import InputError
+from evreef_data.layout import sequences_in
 from evreef_data.sequence import Sequence
 from evreef_data.transforms import CenterCrop, RandomCrop
 from evreef_flow.learning.network import encoded, input_channels
 from evreef_flow.learning.recipe import Recipe
-from evreef_flow.predictions import event_pixels, sequences_in
+from evreef_flow.predictions import event_pixels
 
 LABELS = 3  # After the input's channels: flow and a mark, or two gray frames and nothing.
 QUIET, FIRED = 1, 2  # Marks of valid pixels; others have 0.
