@@ -22,7 +22,7 @@ from evreef_data.poses import Trajectory
 from evreef_scene.clearance import build_obstacles, ranges
 from evreef_sim.fidelity import half_pixel_us, pair_events
 
-SEEDS = (101, 102, 103, 104, 105, 106)
+SEEDS = (201, 202, 203, 204, 205, 206)
 VIEWS = [(scene, camera) for scene in ("reef", "rocky") for camera in ("down", "front")]
 EVERYTHING = {"fish": True, "caustics": True, "snow": True, "sensor": "davis346"}
 
@@ -112,7 +112,7 @@ def fidelity_table():
 
     header("F1 against the reference", "Default", "Seeds", "Near depth edges", "At 17 Hz")
     for scene, camera in VIEWS:
-        count = 6 if scene == "reef" else 2
+        count = {"down": 3, "front": 6}[camera] if scene == "reef" else 1
         fidelity_row(f"{scene}, {camera}", cases(count, scene=scene, camera=camera))
     path = low_pass(SEEDS[0])
     fidelity_row(

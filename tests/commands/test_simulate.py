@@ -66,6 +66,15 @@ def test_stored_settings_remake_the_sequence(tmp_path, effects):
         assert (tmp_path / "a" / name).read_bytes() == (tmp_path / "b" / name).read_bytes(), name
 
 
+def test_stored_paths_start_at_the_sequence_and_name_no_home(tmp_path):
+    (tmp_path / "path.tum").write_text(STILL)
+    with made(tmp_path / "data/a", "rocky", "--trajectory", tmp_path / "path.tum", *QUICK) as first:
+        (first.path / "again.yaml").write_text(json.dumps(first.props["settings"]))
+        assert str(tmp_path) not in (first.path / "props.json").read_text()
+        with made(tmp_path / "b", "--config", first.path / "again.yaml") as second:
+            assert second.events() == first.events()
+
+
 def test_options_override_the_file_which_overrides_the_scene(tmp_path, public_data):
     scene = public_data / "stonefish/minimal.scn"
     config = tmp_path / "run.yaml"

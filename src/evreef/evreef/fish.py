@@ -61,10 +61,10 @@ class FishConfig(Config, frozen=True):
         named = [{"name": f"school_{n}"} | values for n, values in enumerate(self.schools, 1)]
         return [to_config(values, SchoolConfig, f"school {values['name']!r}") for values in named]
 
-    def relative_to(self, folder: Path) -> "FishConfig":
-        """With users' models and textures counted from this folder."""
+    def with_paths(self, change: Callable[[str], str]) -> "FishConfig":
+        """With the paths of users' models and textures changed."""
         schools = tuple(
-            values | {k: str(folder / values[k]) for k in ("model", "texture") if values.get(k)}
+            values | {k: change(values[k]) for k in ("model", "texture") if values.get(k)}
             for values in self.schools
         )
         return msgspec.structs.replace(self, schools=schools)

@@ -31,7 +31,8 @@ def read_fish(path: Path | None) -> FishConfig:
     values = read_yaml(path)
     if not isinstance(values, dict) or "fish" not in values:
         raise InputError(f"{path}: has no `fish` key")
-    return to_config(values["fish"] or {}, FishConfig, path).relative_to(path.parent)
+    config = to_config(values["fish"] or {}, FishConfig, path)
+    return config.with_paths(lambda name: str(path.parent / name))
 
 
 def add_fish(

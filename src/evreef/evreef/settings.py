@@ -1,6 +1,7 @@
 """All that decides a simulated sequence. Unset values come from the scene, then from defaults."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -86,15 +87,30 @@ def read_settings(path: Path | str | None = None, **options: Any) -> Settings:
 
 def located(settings: Settings, folder: Path) -> Settings:
     """With its relative paths counted from this folder."""
+    return _with_paths(settings, lambda name: str(folder / name))
+
+
+def seen_from(settings: Settings, folder: Path) -> Settings:
+    """The reverse of `located`: for files that people share, which should not name their home."""
+
+    def relative(name: str) -> str:
+        target = Path(name).resolve()
+        on_one_drive = target.anchor == folder.resolve().anchor
+        return os.path.relpath(target, folder.resolve()) if on_one_drive else name
+
+    return _with_paths(settings, relative)
+
+
+def _with_paths(settings: Settings, change: Callable[[str], str]) -> Settings:
     paths = {"data_dir": settings.data_dir, "trajectory": settings.trajectory}
     if settings.scene not in BUILTIN_SCENES:
         paths["scene"] = settings.scene
     fish = settings.fish
     return msgspec.structs.replace(
         settings,
-        fish=fish.relative_to(folder) if isinstance(fish, FishConfig) else fish,
-        packages={name: str(folder / to) for name, to in settings.packages.items()},
-        **{key: str(folder / to) for key, to in paths.items() if to is not None},
+        fish=fish.with_paths(change) if isinstance(fish, FishConfig) else fish,
+        packages={name: change(to) for name, to in settings.packages.items()},
+        **{key: change(to) for key, to in paths.items() if to is not None},
     )
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from numba.core import event
 from tqdm import tqdm
 
-from evreef.settings import Settings
+from evreef.settings import Settings, seen_from
 from evreef.take import Take
 from evreef_data.events import US_PER_S
 from evreef_data.poses import Trajectory
@@ -48,8 +48,12 @@ def simulate(
     force: bool = False,
     threads: int | None = None,
     progress: bool = False,
+    destination: Path | None = None,
 ) -> Report:
-    """Write a sequence. On Ctrl-C, the part so far is kept and the report says so."""
+    """Write a sequence. On Ctrl-C, the part so far is kept and the report says so.
+
+    `destination` is where the caller will move the sequence, if anywhere: stored paths start there.
+    """
     started, threads = time.perf_counter(), threads or usable_cores()
     SequenceWriter(output, (1, 1), force=force).abort()  # Refuses a bad output before any work.
     with event.install_listener("numba:compile", CompileNotice()):
@@ -64,7 +68,7 @@ def simulate(
                 disable=None if progress else True,
             ) as bar,
         ):
-            recording = Recording(writer, take.settings.outputs)
+            recording = Recording(writer, take.settings.outputs, destination)
             for recorded in stretches:
                 if not recording.times_us:
                     ready = time.perf_counter()
@@ -92,7 +96,10 @@ def simulate(
 class Recording:
     """Hands a simulator's stretches to a writer."""
 
-    def __init__(self, writer: SequenceWriter, outputs: tuple[str, ...]) -> None:
+    def __init__(
+        self, writer: SequenceWriter, outputs: tuple[str, ...], destination: Path | None = None
+    ) -> None:
+        self._destination = destination or writer.path
         self._writer, self._outputs = writer, outputs
         self.times_us: list[int] = []
 
@@ -128,7 +135,8 @@ class Recording:
         imu = Imu(settings.imu, np.random.default_rng([settings.seed, *b"imu"]), step_s)
         for samples in (imu.feed(path), imu.finish()):
             writer.add_imu(*(column[samples.t_us <= end_us] for column in samples))
-        writer.props.update(seed=settings.seed, settings=settings, gray_gain=simulator.gain)
+        stored = seen_from(settings, self._destination)
+        writer.props.update(seed=settings.seed, settings=stored, gray_gain=simulator.gain)
         if "instances" in self._outputs:
             writer.props["instances"] = simulator.studio.legend()
 

@@ -134,7 +134,7 @@ def filled_in(
     conditions: Conditions,
     fish: bool | FishConfig,
 ) -> Settings:
-    """With what the scene and the defaults decided, and paths that hold in any folder."""
+    """With what the scene and the defaults decided, and absolute paths."""
     settings = msgspec.structs.replace(
         settings,
         sensor_size=(camera.width, camera.height),

@@ -13,6 +13,7 @@ from evreef_sim.studio import Studio, rigid_inverse
 
 LEGS = 8  # Motion is measured over this many equal parts, to catch a camera that shakes.
 MAX_TRAVEL_WIDTHS = 0.5  # Steps stop following an image that moves further in one stretch.
+LEAST_OUTLINE_SHARE = 0.06
 MAX_STEPS, MAX_OVERLAID_STEPS = 62, 14  # From one key to the next; these bound memory.
 
 
@@ -89,6 +90,9 @@ def pace_of(
     probes = np.hstack(
         [_probe(depths[end], stride, lens, inverses @ cameras[-end]) for end in (0, 1)]
     )
+    # Parallax harms only at outlines, where near slides over far. Second differences find them.
+    outlines = np.count_nonzero(np.abs(np.diff(probes[1], 2)) > 0.1 * probes[1, 1:-1])
+    outline_share = max(outlines / probes.shape[1], LEAST_OUTLINE_SHARE)
     probes.sort()
     rank, limit = round(quality.quantile * (probes.shape[1] - 1)), MAX_TRAVEL_WIDTHS * camera.width
     travel = min(probes[0, rank], limit)
@@ -127,7 +131,7 @@ def pace_of(
     steps = max(fastest / quality.step_px, (actor_travel or 0) / quality.overlay_px)
     keys = max(
         parts(travel, quality.key_px),
-        parts(parallax, quality.parallax_px),
+        parts(parallax * outline_share, quality.parallax_px),
         parts(light_keys, 1),
         parts(steps, MAX_STEPS if actor_travel is None else MAX_OVERLAID_STEPS),
     )

@@ -22,7 +22,7 @@ class Quality:
     light_rate: float  # Keys, as a multiple of those that caustics ask for.
     warps: bool = True  # If not, every step is rendered in full and what follows is unused.
     key_px: float = 0.0  # Between key frames.
-    parallax_px: float = 0.0  # Of near against far, between key frames.
+    parallax_px: float = 0.0  # Of near against far, times the share of the image at outlines.
     overlay_px: float = 0.0  # Of moving bodies, between steps.
     sharpening: tuple[float, float] = (0.0, 0.0)  # Of keys: on smooth surfaces, at edges.
 
@@ -41,7 +41,7 @@ QUALITIES: dict[str, Quality] = {
         snow_range_m=1.5,
         light_rate=0.4,
         key_px=40,
-        parallax_px=20,
+        parallax_px=4,
         overlay_px=3,
     ),
     "default": Quality(
@@ -52,7 +52,7 @@ QUALITIES: dict[str, Quality] = {
         snow_range_m=1.0,
         light_rate=1.0,
         key_px=16,
-        parallax_px=8,
+        parallax_px=0.7,
         overlay_px=1.0,
         sharpening=(-0.005, 0.015),
     ),

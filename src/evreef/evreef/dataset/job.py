@@ -54,7 +54,7 @@ def _simulate(job: Job) -> Record:
     holder = Path(tempfile.mkdtemp(".partial", f"{job.name}.", job.workshop))
     try:
         new = holder / "new"
-        if simulate(job.settings, new, threads=job.threads).interrupted:
+        if simulate(job.settings, new, threads=job.threads, destination=job.target).interrupted:
             raise InputError("interrupted")
         record = write_record(new, job.made_as)
         if not intact_record(job.target, job.made_as):

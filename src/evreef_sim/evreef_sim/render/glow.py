@@ -29,8 +29,8 @@ from evreef_sim.render.canvas import Canvas, padded
 
 ENTRIES_ACROSS = 88
 # Light that was scattered once or twice is spread about this far, and many times, that far.
-NARROW_RADIANS, WIDE_RADIANS = 0.04, 0.11
-REACH = 14  # Entries each way.
+NARROW_RADIANS, WIDE_RADIANS = 0.08, 0.15
+REACH = 18  # Entries each way.
 
 
 class Grid(NamedTuple):
