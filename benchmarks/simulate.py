@@ -87,7 +87,10 @@ def fidelity_row(name, cases, masks=near_edges, make=dict):
         ]
         found["published"] += pairing(run(**make(), event_hz=17, **options), reference)
         each.append(paired.f1())
-    pooled = [f"{np.concatenate(hits).mean():.3f}" for hits in found.values()]
+    pooled = [
+        f"{hits.mean():.3f}" if len(hits) else "none"
+        for hits in map(np.concatenate, found.values())
+    ]
     spread = f"{min(each):.3f} to {max(each):.3f}" if len(each) > 1 else ""
     row(name, pooled[0], spread, *pooled[1:])
 

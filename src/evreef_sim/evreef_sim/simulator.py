@@ -64,6 +64,16 @@ class _Shot:
     recorded: Recorded | None
 
 
+@dataclass(frozen=True, eq=False)
+class _Cut:
+    """A key that ends a span, or the end of a stretch, or both."""
+
+    stretch: Stretch
+    pace: Pace
+    key: Key | None
+    finishes: Recorded | None
+
+
 class Simulator:
     """Films a studio. The data depends on neither `threads` nor `live`.
 
@@ -121,7 +131,8 @@ class Simulator:
         painters = threads if self._studio.device.renders_in_threads else Inline()
         try:
             shots = self._shots(painters, shot, itertools.chain([first], stretches))
-            spans = self._spans(painters, shot.key, in_order(shots, self._ahead))
+            cuts = self._cuts(painters, shot.key, in_order(shots, self._ahead))
+            spans = self._spans(painters, shot.key, in_order(cuts, self._ahead))
             finished = self._finished(threads, pixels, in_order(spans, 2 * self._ahead))
             yield from in_order(finished, self._ahead)
         finally:
@@ -178,11 +189,11 @@ class Simulator:
         )
         return _Shot(frame=frame, key=key, surface=surface, recorded=recorded)
 
-    def _spans(
+    def _cuts(
         self, painters: Executor, first: Key, shots: Iterable[_Shot]
-    ) -> Iterator["Future[Span | Recorded]"]:
-        """Each stretch's spans, and then the stretch itself."""
-        key, key_us, is_first = done(first), round(first.instant.t_us), True
+    ) -> Iterator["Future[_Cut]"]:
+        """Each stretch's keys. One with none, at a low `event_hz`, still gives a cut."""
+        key_us = round(first.instant.t_us)
         for shot in shots:
             assert shot.recorded
             stretch, depths = shot.recorded.stretch, (shot.recorded.start.depth, shot.frame.depth)
@@ -193,21 +204,31 @@ class Simulator:
                 duration_us = stretch.end_us - key_us
                 times = [key_us + duration_us * (k + 1) // pace.keys for k in range(pace.keys)]
             for key_us in times:
-                earlier, is_frame = key, key_us == stretch.end_us
-                key = done(shot.key) if is_frame else painters.submit(self._key, stretch, key_us)
-                yield painters.submit(self._span, stretch, pace, earlier, key, is_first)
-                is_first = False
-            yield done(shot.recorded)
+                if key_us < stretch.end_us:
+                    yield painters.submit(self._cut, stretch, pace, key_us)
+            last = shot.key if key_us == stretch.end_us else None
+            yield done(_Cut(stretch, pace, last, shot.recorded))
 
-    def _key(self, stretch: Stretch, t_us: int) -> Key:
-        return self._renderer().key(self._studio.instants(stretch, [t_us])[0], self._quality)
+    def _cut(self, stretch: Stretch, pace: Pace, t_us: int) -> _Cut:
+        key = self._renderer().key(self._studio.instants(stretch, [t_us])[0], self._quality)
+        return _Cut(stretch, pace, key, None)
 
-    def _span(
-        self, stretch: Stretch, pace: Pace, start: "Future[Key]", end: "Future[Key]", is_first: bool
-    ) -> Span:
-        keys, renderer = (start.result(), end.result()), self._renderer()
+    def _spans(
+        self, painters: Executor, first: Key, cuts: Iterable[_Cut]
+    ) -> Iterator["Future[Span | Recorded]"]:
+        """Each stretch's spans, and then the stretch itself."""
+        earlier = first
+        for cut in cuts:
+            if cut.key:
+                yield painters.submit(self._span, cut, (earlier, cut.key), earlier is first)
+                earlier = cut.key
+            if cut.finishes:
+                yield done(cut.finishes)
+
+    def _span(self, cut: _Cut, keys: tuple[Key, Key], is_first: bool) -> Span:
+        studio, renderer, quality = self._studio, self._renderer(), self._quality
         return span_between(
-            self._studio, renderer, self._quality, stretch, pace, keys, self.gain, is_first
+            studio, renderer, quality, cut.stretch, cut.pace, keys, self.gain, is_first
         )
 
     def _finished(
