@@ -14,7 +14,7 @@ from evreef_sim.studio import Studio, rigid_inverse
 LEGS = 8  # Motion is measured over this many equal parts, to catch a camera that shakes.
 MAX_TRAVEL_WIDTHS = 0.5  # Steps stop following an image that moves further in one stretch.
 LEAST_OUTLINE_SHARE = 0.06
-MAX_STEPS, MAX_OVERLAID_STEPS = 62, 14  # From one key to the next; these bound memory.
+MAX_STEPS, MAX_OVERLAID_STEPS = 62, 30  # From one key to the next; these bound memory.
 
 
 @dataclass(frozen=True)

@@ -98,7 +98,7 @@ class Simulator:
         if event_hz:
             self._quality = replace(self._quality, warps=False, sharpening=(0.0, 0.0))
         self._threads = min(threads, MAX_RENDER_THREADS)
-        self._ahead = 0 if live or threads == 1 else self._threads
+        self._ahead = 0 if live or threads == 1 else self._threads + 2
         self._local = threading.local()
         self._film: Film
 
@@ -133,7 +133,9 @@ class Simulator:
             shots = self._shots(painters, shot, itertools.chain([first], stretches))
             cuts = self._cuts(painters, shot.key, in_order(shots, self._ahead))
             spans = self._spans(painters, shot.key, in_order(cuts, self._ahead))
-            finished = self._finished(threads, pixels, in_order(spans, 2 * self._ahead))
+            finished = self._finished(
+                threads, pixels, in_order(spans, min(2 * self._ahead, self._ahead + 4))
+            )
             yield from in_order(finished, self._ahead)
         finally:
             threads.shutdown(cancel_futures=True)
