@@ -51,7 +51,9 @@ def compare(water, light, range_m, paths):
 
 def main(plot=None):
     results = {
-        (light, water): np.array([compare(water, light, r, 1_000_000) for r in RANGES_M])
+        (light, water): np.array(
+            [compare(water, light, r, 600_000 if water == "3C" else 100_000) for r in RANGES_M]
+        )
         for light in ("sun", "lamp")
         for water in TYPES
     }

@@ -52,7 +52,7 @@ QUALITIES: dict[str, Quality] = {
         snow_range_m=1.0,
         light_rate=1.0,
         key_px=16,
-        parallax_px=0.7,
+        parallax_px=1.3,
         overlay_px=1.0,
         sharpening=(-0.005, 0.015),
     ),
