@@ -24,7 +24,10 @@ EVERYTHING = {"caustics": True, "snow": True, "lamps": True, "sensor": "davis346
 FILM = """
 import pickle, sys
 from common import run
-from evreef.settings import read_settings
+from numba.cuda.simulator.kernel import BlockThread
+# Its threads can queue on the atomics' lock for minutes. No kernel has a barrier, so take turns.
+start = BlockThread.start
+BlockThread.start = lambda thread: (start(thread), thread.join())
 arguments, options = pickle.load(open(sys.argv[1], "rb"))
 pickle.dump(run(*arguments, device="cuda", **options)[:2], open(sys.argv[1], "wb"))
 """
@@ -85,7 +88,9 @@ def test_the_cuda_simulator_gives_the_cpus_data(tmp_path, ripples, busy):
     file.write_bytes(pickle.dumps(((stage, flight_along(path)), options)))
     benchmarks = Path(__file__).parents[2] / "benchmarks"
     environment = os.environ | {"NUMBA_ENABLE_CUDASIM": "1"}
-    subprocess.run([sys.executable, "-c", FILM, file], env=environment, cwd=benchmarks, check=True)
+    subprocess.run(
+        [sys.executable, "-c", FILM, file], env=environment, cwd=benchmarks, check=True, timeout=300
+    )
 
     gpu, cpu = (
         Run(*pickle.loads(file.read_bytes()), None),
