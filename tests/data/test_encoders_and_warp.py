@@ -85,3 +85,24 @@ def test_the_true_flow_is_the_sharpest(scene):
     assert losses[1] == 1
     assert losses[0] > max(losses[1:])
     assert np.isnan(flow_warp_loss(Events.empty(), w.flow, 0, 150_000))
+
+
+@given(st.floats(3, 6, width=32), st.floats(3, 6, width=32))
+def test_spline_votes_keep_their_mass_centre_and_width(x, y):
+    image = event_image(np.array([x]), np.array([y]), 10, 10, bilinear=False)
+    for profile, centre in ((image.sum(axis=0), x), (image.sum(axis=1), y)):
+        moments = [profile @ (np.arange(10) - centre) ** power for power in range(3)]
+        np.testing.assert_allclose(moments, [1, 0, 0.25], atol=1e-5)
+
+
+def test_a_true_flow_under_a_pixel_scores_above_1():
+    rng = np.random.default_rng(0)
+    t = rng.integers(1000, size=(400, 200))
+    order = np.argsort(t, axis=None)
+    x = np.rint(rng.uniform(8, 110, (400, 1)) + 0.8 * t / 1000).ravel()[order]
+    y = np.repeat(rng.integers(8, 110, size=400), 200)[order]
+    events = Events(x.astype(int), y, t.ravel()[order], np.ones(t.size, bool))
+    flow = np.stack([np.full((120, 120), 0.8), np.zeros((120, 120))])
+
+    assert flow_warp_loss(events, flow, 0, 1000) > 1 > flow_warp_loss(events, -flow, 0, 1000)
+    assert flow_warp_loss(events, flow, 0, 1000, bilinear=True) < 1

@@ -40,14 +40,22 @@ def event_image(
     height: int,
     weights: NDArray[Any] | None = None,
     sigma_px: float = 0.0,
+    *,
+    bilinear: bool = True,
 ) -> NDArray[np.float32]:
-    """(H, W) bilinear votes of one, or of `weights`, for each point; then a Gaussian blur."""
+    """(H, W) votes of one, or of `weights`, for each point; then a Gaussian blur.
+
+    Bilinear votes are sharpest on whole coordinates. The other kind, a quadratic B-spline, is
+    equally wide wherever it falls, and that width counts towards `sigma_px`.
+    """
     points = np.array(
         (x, y, np.ones(len(x), np.float32) if weights is None else weights), np.float32
     )
-    padded = np.zeros((height + 2, width + 2), np.float32)
-    _vote(points[0], points[1], points[2], padded)
-    image = np.ascontiguousarray(padded[1:-1, 1:-1])
+    vote, margin, variance = (_vote, 1, 0.0) if bilinear else (_vote_evenly, 2, 0.25)
+    padded = np.zeros((height + 2 * margin, width + 2 * margin), np.float32)
+    vote(points[0], points[1], points[2], padded)
+    image = np.ascontiguousarray(padded[margin:-margin, margin:-margin])
+    sigma_px = math.sqrt(max(sigma_px**2 - variance, 0))
     if sigma_px > 0:
         from scipy.ndimage import gaussian_filter
 
@@ -64,11 +72,13 @@ def flow_warp_loss(
     *,
     reference_us: float | None = None,
     sigma_px: float = 1.0,
+    bilinear: bool = False,
 ) -> float:
     """Variance of the image of warped events over that of the unwarped (Stoffregen et al. 2020).
 
     Above 1, the flow sharpens the events. Only events on `valid` pixels count; with none, NaN.
-    Without the blur, whole-pixel coordinates alone would favour zero flow.
+    `bilinear` votes, which papers use, blur every event that moves off its whole pixel, and so
+    score even the exact flow below 1 when it is shorter than a pixel or two.
     """
     height, width = flow.shape[1:]
     events.require_inside(width, height)
@@ -76,7 +86,7 @@ def flow_warp_loss(
         events = events[valid[events.y, events.x]]
     moved = warp_events(events, flow, start_us, end_us, reference_us)
     warped, still = (
-        float(event_image(x, y, width, height, sigma_px=sigma_px).var(dtype=np.float64))
+        float(event_image(x, y, width, height, None, sigma_px, bilinear=bilinear).var(dtype=float))
         for x, y in (moved, (events.x, events.y))
     )
     return warped / still if still > 0 else math.nan
@@ -95,3 +105,21 @@ def _vote(xs: Any, ys: Any, weights: Any, padded: Any) -> None:
             padded[row, column + 1] += right * upper
             padded[row + 1, column] += lower - right * lower
             padded[row + 1, column + 1] += right * lower
+
+
+@njit(cache=True, nogil=True)
+def _spline(offset: float) -> tuple[float, float, float]:
+    return 0.5 * (0.5 - offset) ** 2, 0.75 - offset**2, 0.5 * (0.5 + offset) ** 2
+
+
+@njit(cache=True, nogil=True)
+def _vote_evenly(xs: Any, ys: Any, weights: Any, padded: Any) -> None:
+    height, width = padded.shape
+    for i in range(len(xs)):
+        x, y = xs[i] + 1.5, ys[i] + 1.5
+        if 0 <= x < width - 2 and 0 <= y < height - 2:
+            left, top = int(x), int(y)
+            across, down = _spline(x - left - 0.5), _spline(y - top - 0.5)
+            for row in range(3):
+                for column in range(3):
+                    padded[top + row, left + column] += weights[i] * down[row] * across[column]
