@@ -216,3 +216,15 @@ def test_a_kill_leaves_nothing_that_looks_whole(tmp_path):
     assert run.returncode == -signal.SIGKILL
     assert not (tmp_path / "s").exists()
     assert not list(tmp_path.rglob("props.json"))
+
+
+def test_borrowed_arrays_give_the_same_bytes_and_stay_unchanged(tmp_path):
+    events = random_events(0, 200_000, 1_700_000_000_000_123)
+    kept = events[np.arange(len(events))]
+    for copy in (True, False):
+        with SequenceWriter(tmp_path / str(copy), SIZE, copy=copy) as writer:
+            writer.add_events(events[:80_000:2], noise=True)
+            writer.add_events(events[80_000:])
+    assert events == kept
+    for file in (tmp_path / "True").iterdir():
+        assert file.read_bytes() == (tmp_path / "False" / file.name).read_bytes()

@@ -29,25 +29,26 @@ class Clip:
     """One recording, whose clock starts at 0."""
 
     def __init__(self, path: Path, plan: Plan, force: bool) -> None:
-        self.writer = SequenceWriter(path, plan.dive.camera, force=force)
-        self._plan, self._recording = plan, Recording(self.writer, plan.settings.outputs)
-        self._rows: list[np.ndarray] = []
+        self.writer = SequenceWriter(path, plan.dive.camera, force=force, copy=False)
+        self._recording = Recording(self.writer, plan.settings, 1 / plan.dive.physics_hz)
         self._zero_us = 0
 
     @property
     def duration_s(self) -> float:
-        return self._recording.times_us[-1] / US_PER_S if self._rows else 0.0
+        times_us = self._recording.times_us
+        return times_us[-1] / US_PER_S if times_us else 0.0
 
     def add(self, recorded: Recorded) -> None:
         start, end, path = recorded.start, recorded.end, recorded.stretch.camera
         assert isinstance(path, Trajectory)
-        if not self._rows:
+        if not self._recording.times_us:
             self._zero_us = start.t_us
         zero_us, (x, y, t_us, p) = self._zero_us, recorded.events.columns
-        self._rows.append(np.c_[path.t_s - zero_us / US_PER_S, path.positions, path.quaternions])
+        path = Trajectory(path.t_s - zero_us / US_PER_S, path.positions, path.quaternions)
         self._recording.add(
             replace(
                 recorded,
+                stretch=replace(recorded.stretch, camera=path),
                 start=replace(start, t_us=start.t_us - zero_us),
                 end=replace(end, t_us=end.t_us - zero_us),
                 events=Events(x, y, t_us - zero_us, p),
@@ -56,12 +57,7 @@ class Clip:
 
     def save(self, simulator: Simulator) -> None:
         with self.writer:
-            rows = np.unique(np.concatenate(self._rows), axis=0)  # Pieces share their ends.
-            flown = Trajectory(rows[:, 0], rows[:, 1:4], rows[:, 4:])
-            t_s = np.r_[0.0, flown.t_s[flown.t_s > 1 / US_PER_S]]
-            path = Trajectory.from_matrices(t_s, flown.matrices(t_s))
-            step_s = 1 / self._plan.dive.physics_hz
-            self._recording.finish_flight(path, step_s, self._plan.settings, simulator)
+            self._recording.finish(simulator)
             self.writer.props.update(pilot="by hand", flown_before_us=self._zero_us)
 
 

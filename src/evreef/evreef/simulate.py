@@ -1,7 +1,6 @@
 """The main job: fly a scene and write what the camera sees."""
 
 import logging
-import os
 import signal
 import threading
 import time
@@ -15,15 +14,15 @@ import numpy as np
 from numba.core import event
 from tqdm import tqdm
 
+from evreef.pose_log import PoseLog
 from evreef.settings import Settings, seen_from
 from evreef.take import Take
+from evreef_data.cores import usable_cores
 from evreef_data.events import US_PER_S
 from evreef_data.poses import Trajectory
 from evreef_data.writer import SequenceWriter
 from evreef_sim.imu import Imu
 from evreef_sim.simulator import Frame, Recorded, Simulator
-
-LEAST_POSE_HZ = 100
 
 
 @dataclass(frozen=True)
@@ -35,10 +34,6 @@ class Report:
     setup_s: float  # Wall time up to the first stretch's data.
     recording_s: float  # From then until the sequence is whole.
     interrupted: bool
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def simulate(
@@ -59,7 +54,7 @@ def simulate(
     with event.install_listener("numba:compile", CompileNotice()):
         take = Take(settings, threads=threads)
         with (
-            SequenceWriter(output, take.camera, force=force, threads=threads) as writer,
+            SequenceWriter(output, take.camera, force=force, threads=threads, copy=False) as writer,
             deferred_interrupt() as interrupted,
             closing(take.record()) as stretches,
             tqdm(
@@ -68,7 +63,7 @@ def simulate(
                 disable=None if progress else True,
             ) as bar,
         ):
-            recording = Recording(writer, take.settings.outputs, destination)
+            recording = Recording(writer, take.settings, take.flight.step_s, destination)
             for recorded in stretches:
                 if not recording.times_us:
                     ready = time.perf_counter()
@@ -76,7 +71,9 @@ def simulate(
                 bar.update(min(recorded.end.t_us / US_PER_S, bar.total) - bar.n)
                 if interrupted.is_set():
                     break
-            recording.finish(take)
+            recording.finish(take.simulator)
+            if not recorded.stretch.is_last:
+                writer.props["interrupted_at_us"] = recording.times_us[-1]
             writer.close()
     if not writer.event_count:
         logging.warning(
@@ -97,10 +94,17 @@ class Recording:
     """Hands a simulator's stretches to a writer."""
 
     def __init__(
-        self, writer: SequenceWriter, outputs: tuple[str, ...], destination: Path | None = None
+        self,
+        writer: SequenceWriter,
+        settings: Settings,
+        step_s: float,
+        destination: Path | None = None,
     ) -> None:
+        """`step_s` is the time between the rows of the camera's path."""
         self._destination = destination or writer.path
-        self._writer, self._outputs = writer, outputs
+        self._writer, self._settings, self._outputs = writer, settings, settings.outputs
+        imu = Imu(settings.imu, np.random.default_rng([settings.seed, *b"imu"]), step_s)
+        self._poses = PoseLog(writer, imu)
         self.times_us: list[int] = []
 
     def add(self, recorded: Recorded) -> None:
@@ -111,30 +115,14 @@ class Recording:
             recorded.events, recorded.noise if "noise" in self._outputs else None
         )
         self._add_frame(recorded.end)
+        assert isinstance(recorded.stretch.camera, Trajectory)
+        self._poses.add(recorded.stretch.camera, recorded.end.t_us)
 
-    def finish(self, take: Take) -> None:
-        self.finish_flight(take.path(), take.flight.step_s, take.settings, take.simulator)
-        if self.times_us[-1] < round(take.duration_s * US_PER_S):
-            self._writer.props["interrupted_at_us"] = self.times_us[-1]
-
-    def finish_flight(
-        self, path: Trajectory, step_s: float, settings: Settings, simulator: Simulator
-    ) -> None:
-        """`path` is the camera's, with rows `step_s` apart."""
-        writer, end_us = self._writer, self.times_us[-1]
+    def finish(self, simulator: Simulator) -> None:
+        writer, settings, end_us = self._writer, self._settings, self.times_us[-1]
         shape = writer.height, writer.width
         writer.add_flow(end_us, np.zeros((2, *shape), np.float32), np.zeros(shape, bool))
-
-        rows_us = np.rint(path.t_s * US_PER_S).astype(np.int64)
-        times_us = np.union1d(rows_us[rows_us < end_us], self.times_us)
-        if np.diff(times_us).max() > US_PER_S / LEAST_POSE_HZ:
-            times_us = np.union1d(times_us, np.arange(0, end_us, US_PER_S // LEAST_POSE_HZ))
-        t_s = times_us / US_PER_S
-        writer.add_poses(Trajectory.from_matrices(t_s, path.matrices(t_s)), *path.velocities(t_s))
-
-        imu = Imu(settings.imu, np.random.default_rng([settings.seed, *b"imu"]), step_s)
-        for samples in (imu.feed(path), imu.finish()):
-            writer.add_imu(*(column[samples.t_us <= end_us] for column in samples))
+        self._poses.finish()
         stored = seen_from(settings, self._destination)
         writer.props.update(seed=settings.seed, settings=stored, gray_gain=simulator.gain)
         if "instances" in self._outputs:

@@ -23,7 +23,6 @@ from evreef.settings import (
 from evreef_data.camera import Camera
 from evreef_data.config import to_config
 from evreef_data.events import US_PER_S
-from evreef_data.poses import Trajectory
 from evreef_scene.load import load_scene
 from evreef_scene.model import EventCamera, Scene
 from evreef_sim.cast import Hull, Stretch
@@ -207,15 +206,9 @@ class Take:
         self.duration_s = duration_s
         settings = msgspec.structs.replace(settings, duration_s=duration_s)
         self.settings = filled_in(settings, self.camera, pixels, given, conditions, fish)
-        self._flown: list[np.ndarray] = []
 
     def record(self) -> Generator[Recorded, None, None]:
         return self.simulator.record(self._stretches())
-
-    def path(self) -> Trajectory:
-        """The camera's poses so far."""
-        rows = np.concatenate(self._flown)
-        return Trajectory(rows[:, 0], rows[:, 1:4], rows[:, 4:])
 
     def _stretches(self) -> Iterator[Stretch]:
         last_us, flown_us = round(self.duration_s * US_PER_S), 0
@@ -224,8 +217,6 @@ class Take:
         next(times)
         while ends_us := list(itertools.islice(times, frames_at_once)):
             path = self.flight.advance(ends_us[-1] / US_PER_S)
-            rows = np.column_stack([path.t_s, path.positions, path.quaternions])
-            self._flown.append(rows[bool(self._flown) :])  # Pieces share their ends.
             fish = self._shoal.advance(path) if self._shoal else None
             for start_us, end_us in itertools.pairwise([flown_us, *ends_us]):
                 yield Stretch(start_us, end_us, path, fish, is_last=end_us == last_us)

@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from evreef_data.errors import InputError
 
 BLOCK_BYTES = 1 << 18
+WRITE_BYTES = 1 << 19
 CACHED_CHUNKS = 3
 _BLOSC_SIZES = struct.Struct("<4xI4xI")  # Unpacked and packed length, in a chunk's header.
 
@@ -35,7 +36,7 @@ class Codec(NamedTuple):
 SMALL = Codec("zstd", 1, blosc.BITSHUFFLE)
 QUICK = Codec("lz4", 5, blosc.BITSHUFFLE)
 BYTES = Codec("lz4", 9, blosc.SHUFFLE)
-FLOW = Codec("lz4", 9, blosc.SHUFFLE, 0.25)  # Unpacks three times as fast as zstd.
+FLOW = Codec("lz4", 9, blosc.SHUFFLE, 0.33)  # Unpacks three times as fast as zstd.
 
 
 class Packed(NamedTuple):
@@ -50,6 +51,7 @@ class Packed(NamedTuple):
 
 def pack(chunk: NDArray[Any], codec: Codec, rows: int | None = None) -> Packed:
     """Compress without holding the GIL."""
+    chunk = np.ascontiguousarray(chunk)
     data = blosc.compress(chunk, codec.name.encode(), codec.level, codec.shuffle, BLOCK_BYTES)
     if len(data) > codec.max_share * chunk.nbytes:
         data = blosc.compress(chunk, b"zstd", 1, codec.shuffle, BLOCK_BYTES)
@@ -78,12 +80,31 @@ class _Disk(io.FileIO):
             return 0
 
 
+class _Gathered(io.BufferedRandom):
+    """Joins consecutive writes. HDF5 seeks before each one, which would empty the buffer."""
+
+    _sought = 0
+    _written_to: int | None = None
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        if whence != io.SEEK_SET or offset != self._written_to:
+            offset = super().seek(offset, whence)
+        self._sought, self._written_to = offset, None
+        return offset
+
+    def write(self, data: Any) -> int:
+        size = super().write(data)
+        self._written_to = self._sought = self._sought + size
+        return size
+
+
 class ChunkFile:
     """A new HDF5 file whose datasets grow chunk by chunk."""
 
     def __init__(self, path: Path) -> None:
         self._disk = _Disk(path, "x+")
-        self.file = h5py.File(self._disk, "w")
+        self._buffer = _Gathered(self._disk, WRITE_BYTES)
+        self.file = h5py.File(self._buffer, "w")
         self.rows: dict[str, int] = {}
         self._datasets: dict[str, Any] = {}
 
@@ -113,7 +134,7 @@ class ChunkFile:
         try:
             self.file.close()
         finally:
-            self._disk.close()
+            self._buffer.close()
         if self._disk.error:
             raise self._disk.error
 

@@ -176,6 +176,7 @@ def _named_columns(names: tuple[str, ...]) -> list[int]:
     return [plain.index(name) for name in TUM_COLUMNS] if set(TUM_COLUMNS) <= set(plain) else []
 
 
-def write_tum(path: Path | str, trajectory: Trajectory) -> None:
+def write_tum(path: Path | str, trajectory: Trajectory, *, append: bool = False) -> None:
     rows = np.column_stack((trajectory.t_s, trajectory.positions, trajectory.quaternions))
-    np.savetxt(path, rows, fmt="%.9f", header="timestamp tx ty tz qx qy qz qw")
+    with Path(path).open("ab" if append else "wb") as file:
+        np.savetxt(file, rows, "%.9f", header="" if append else "timestamp tx ty tz qx qy qz qw")

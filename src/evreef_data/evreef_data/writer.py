@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from evreef_data import layout
+from evreef_data.archive import Archive
 from evreef_data.camera import Camera, require_sensor_size
 from evreef_data.chunks import BYTES, FLOW, QUICK, SMALL, Codec, pack
 from evreef_data.errors import InputError
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 CHUNK_EVENTS = 1 << 15
 CHUNK_MS = 1 << 11
 EVENT_TYPES = (np.uint16, np.uint16, np.int64, np.bool_)
-EVENT_CODECS = (QUICK, SMALL, SMALL, QUICK)
+EVENT_CODECS = (QUICK, QUICK, SMALL, QUICK)
 
 
 class SequenceWriter:
@@ -46,9 +47,13 @@ class SequenceWriter:
         props: Mapping[str, Any] | None = None,
         force: bool = False,
         threads: int | None = None,
+        copy: bool = True,
     ) -> None:
-        """`camera_or_size` is a camera or (width, height)."""
-        self.path = Path(path)
+        """`camera_or_size` is a camera or (width, height).
+
+        `copy=False` is faster, if you never change an array after adding it.
+        """
+        self.path, self._copy = Path(path), copy
         self.props = dict(props or {})
         self.camera: Camera | None = None
         if isinstance(camera_or_size, Camera):
@@ -62,8 +67,7 @@ class SequenceWriter:
         self._last_event_us = -(2**63)
         self._frame_times: dict[layout.Stream, list[int]] = {}
         self._has_covariance = self._has_noise = self._flow_is_open = self._closed = False
-        self._poses: list[tuple[NDArray[Any], ...]] = []
-        self._imu: list[tuple[NDArray[Any], ...]] = []
+        self._last_pose_s: float | None = None
         self._events = Chunker(CHUNK_EVENTS, (*EVENT_TYPES, np.bool_), self._queue_events)
         self._table = Chunker(CHUNK_MS, (np.int64,), self._queue_table)
         self._stage = ExitStack()
@@ -73,6 +77,8 @@ class SequenceWriter:
         """Where the files are until `close`. Any others put there move with them."""
         self.folder.mkdir()
         self._spool = Spool(self.folder, self.path, threads)
+        self._velocities = Archive(self.folder / layout.VELOCITIES)
+        self._imu = Archive(self.folder / layout.IMU)
         atexit.register(self.abort)
 
     def add_events(self, events: Events, noise: ArrayLike | None = None) -> None:
@@ -93,7 +99,7 @@ class SequenceWriter:
             for _ in range(self.event_count // CHUNK_EVENTS):
                 self._spool.add(layout.EVENTS, {layout.NOISE: (clean, QUICK)}, CHUNK_EVENTS)
         self._index(events.t, last_us)
-        self._events.add(*events.columns, labels)
+        self._events.add(*events.columns, labels, copy=self._copy)
         self.event_count += len(events)
         self._last_event_us = last_us
 
@@ -140,16 +146,24 @@ class SequenceWriter:
 
         Velocities that are not given are derived from the poses.
         """
+        from evreef_data.poses import write_tum
+
+        t_s = trajectory.t_s
+        if self._last_pose_s is not None and t_s[0] <= self._last_pose_s:
+            raise InputError(f"{self.path}: poses must be added in time order")
         if lin_vel is None or ang_vel is None:
-            lin_vel, ang_vel = trajectory.velocities(trajectory.t_s)
-        rates = (np.array(v, np.float64).reshape(len(trajectory), 3) for v in (lin_vel, ang_vel))
-        self._poses.append((trajectory.t_s, trajectory.positions, trajectory.quaternions, *rates))
+            lin_vel, ang_vel = trajectory.velocities(t_s)
+        lin, ang = (np.asarray(v, np.float64).reshape(len(t_s), 3) for v in (lin_vel, ang_vel))
+        write_tum(self.folder / layout.TRAJECTORY, trajectory, append=self._last_pose_s is not None)
+        t_us = whole_microseconds(t_s * US_PER_S)
+        self._velocities.add(timestamps=t_us, lin_vel=lin, ang_vel=ang)
+        self._last_pose_s = t_s[-1]
 
     def add_imu(self, t_us: ArrayLike, accel: ArrayLike, gyro: ArrayLike) -> None:
         """One sample or (n, 3) samples, in m/s² and rad/s."""
         times = whole_microseconds(t_us).flatten()
-        rates = (np.array(v, np.float64).reshape(len(times), 3) for v in (accel, gyro))
-        self._imu.append((times, *rates))
+        force, spin = (np.asarray(v, np.float64).reshape(len(times), 3) for v in (accel, gyro))
+        self._imu.add(timestamps=times, accel=force, gyro=spin)
 
     def close(self) -> None:
         """Finish the indexes and move the sequence into place."""
@@ -183,7 +197,7 @@ class SequenceWriter:
             raise InputError(f"{self.path}: expected a frame of shape {shape}, got {array.shape}")
         if dtype == np.uint8 and array.dtype != np.uint8:
             raise InputError(f"{self.path}: images must be uint8, got {array.dtype}")
-        return np.array(array[None], dtype, order="C")
+        return np.array(array[None], dtype, order="C", copy=self._copy or None)
 
     def _add_frame(
         self,
@@ -227,7 +241,8 @@ class SequenceWriter:
 
     def _queue_events(self, columns: list[NDArray[Any]], rows: int) -> None:
         if self._origin_us:
-            columns[2][:rows] -= self._origin_us
+            columns[2] = columns[2] - self._origin_us
+            columns[2][rows:] = 0
         parts = dict(
             zip(layout.EVENT_COLUMNS, zip(columns, EVENT_CODECS, strict=False), strict=True)
         )
@@ -247,7 +262,8 @@ class SequenceWriter:
         self._events.flush()
         self._table.flush()
         self._spool.finish(partial(self._write_times, self._origin_us))
-        self._write_motion()
+        self._velocities.save()
+        self._imu.save()
         props = {**self.props, "sensor_size": [self.height, self.width]}
         props["format_version"] = layout.FORMAT_VERSION
         if self.camera:
@@ -286,22 +302,12 @@ class SequenceWriter:
                 rows = min(CHUNK_MS, self._table.count - ms)
                 file.append(f"time_to_{stream.stem}", pack(counts, SMALL, rows))
 
-    def _write_motion(self) -> None:
-        if self._poses:
-            from evreef_data.poses import Trajectory, write_tum
-
-            t_s, positions, turns, lin, ang = map(np.concatenate, zip(*self._poses, strict=True))
-            write_tum(self.folder / layout.TRAJECTORY, Trajectory(t_s, positions, turns))
-            t_us = whole_microseconds(t_s * US_PER_S)
-            np.savez(self.folder / layout.VELOCITIES, timestamps=t_us, lin_vel=lin, ang_vel=ang)
-        if self._imu:
-            t_us, accel, gyro = map(np.concatenate, zip(*self._imu, strict=True))
-            np.savez(self.folder / layout.IMU, timestamps=t_us, accel=accel, gyro=gyro)
-
     def _release(self) -> None:
         self._closed = True
         atexit.unregister(self.abort)
         self._spool.stop()
+        self._velocities.close()
+        self._imu.close()
 
 
 def _plain(value: Any) -> Any:

@@ -46,8 +46,8 @@ def command(
 ) -> None:
     """Estimate flow from the events of a sequence or a dataset."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads would spin in L-BFGS.
-    from evreef.simulate import usable_cores
     from evreef_data.config import to_config
+    from evreef_data.cores import usable_cores
     from evreef_flow.predict import Estimator, predict
 
     given = {name: value for name, value in options.items() if value is not None}

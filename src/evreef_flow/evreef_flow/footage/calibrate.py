@@ -11,8 +11,8 @@ import numpy as np
 from tqdm import tqdm
 
 from evreef_data.camera import Camera
+from evreef_data.cores import in_order
 from evreef_data.errors import InputError
-from evreef_flow.footage.parallel import in_order
 
 MIN_VIEWS = 8
 MAX_FRAMES = 120  # That are searched, evenly spread.

@@ -11,8 +11,8 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from evreef_data.camera import Camera
+from evreef_data.cores import in_order
 from evreef_data.errors import InputError
-from evreef_flow.footage.parallel import in_order
 
 MAX_POSTER_PIXELS = 150_000_000
 MIN_SIDE_PX = 64

@@ -15,13 +15,13 @@ from tqdm import tqdm
 from evreef_data import layout
 from evreef_data.calibration import read_calibration
 from evreef_data.camera import Camera
+from evreef_data.cores import in_order
 from evreef_data.errors import InputError
 from evreef_data.sequence import PACKET_EVENTS, Sequence
 from evreef_data.streams import Flow, Frames
 from evreef_data.writer import SequenceWriter
 from evreef_flow.footage import labels
 from evreef_flow.footage.labels import Placement
-from evreef_flow.footage.parallel import in_order
 from evreef_flow.footage.place import Placer
 from evreef_flow.footage.poster import MIN_SIDE_PX, Poster
 from evreef_flow.footage.report import Report

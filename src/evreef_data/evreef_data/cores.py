@@ -1,4 +1,4 @@
-"""Frames on threads."""
+"""Using every core that this process may run on."""
 
 import os
 from collections import deque
@@ -6,14 +6,26 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-A = TypeVar("A")
-B = TypeVar("B")
+MAX_THREADS = 8
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 
-def in_order(function: Callable[[A], B], items: Iterable[A], threads: int | None) -> Iterator[B]:
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def default_threads() -> int:
+    return min(usable_cores(), MAX_THREADS)
+
+
+def in_order(
+    function: Callable[[T], R], items: Iterable[T], threads: int | None = None
+) -> Iterator[R]:
     """`map` that works a few items ahead. `items` is read on the caller's thread."""
-    threads = threads or min(os.cpu_count() or 1, 8)
-    pending: deque[Future[B]] = deque()
+    threads = threads or default_threads()
+    pending: deque[Future[R]] = deque()
     with ThreadPoolExecutor(threads) as pool:
         for item in items:
             pending.append(pool.submit(function, item))
