@@ -85,6 +85,14 @@ def test_altitude_speed_and_tilt_settings():
         assert 0.95 * reached < speeds.max() < min(1.1 * wanted, 0.85)
 
 
+@pytest.mark.parametrize("tilt_deg", [-25, -45, -90])
+def test_a_camera_that_looks_up_starts_over_the_middle_of_the_seabed(tilt_deg):
+    scene = builtin_scene("rocky", 1)
+    start = fly(scene, 1.0, "front", 1, tilt_deg=tilt_deg).planned.positions[0]
+    assert np.abs(start[:2]).max() < 7
+    assert ranges(build_obstacles(scene.bodies), start, np.array([0, 0, 1.0]))[0] < 2
+
+
 def test_currents_are_stemmed_or_left_off(caplog):
     for speed, notice in ((0.25, False), (1.0, True)):
         ocean = Ocean(currents=(Current(velocity=(speed, 0, 0)),))

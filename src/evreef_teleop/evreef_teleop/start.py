@@ -13,6 +13,7 @@ LEAST_FILL = 0.2
 _CANDIDATES = 96
 _SAFE_FILL = 0.24  # A coarse grid of rays may overstate the fill.
 _AXES = np.vstack([np.eye(3), -np.eye(3)])
+_UP = np.array([0.0, 0.0, -1.0])
 
 
 class Start(NamedTuple):
@@ -61,7 +62,16 @@ def _judge(
     score = 100 * free + 30 * (fill >= _SAFE_FILL) + 10 * room + 2 * (room == 1) + 2 * can_run
     score += 20 * np.minimum(fill, 0.4) + 2 * np.minimum(fill, 0.8)
     score += 3 * np.minimum(view.sights, 0.3) - np.abs(drop_m) - 0.3 * outlying_m
+    if survey.level_from_camera[2, 2] < -1e-6:  # Looking up.
+        score -= 60 * _below_the_ground(survey, points)
     return score, free, fill
+
+
+def _below_the_ground(survey: Survey, points: np.ndarray) -> np.ndarray:
+    """Off its rim or under it: full views for a camera that looks up, but no place to fly."""
+    either, _ = ranges(survey.obstacles, points, _UP, see_backs=True)
+    fronts, _ = ranges(survey.obstacles, points, _UP)
+    return (survey.outlying_m(points[:, :2]) > 0) | (either < fronts - 1e-6)
 
 
 def _near_sights(survey: Survey, reach_m: float, rng: np.random.Generator) -> np.ndarray:
