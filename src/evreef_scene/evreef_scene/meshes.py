@@ -28,10 +28,22 @@ def read_mesh(path: Path | str) -> Mesh:
         raise InputError(f"{path}: larger than the limit of {MAX_MESH_BYTES >> 20} MB")
     try:
         with np.errstate(all="ignore"):  # `make_mesh` deals with numbers that overflowed.
-            return _read_obj(path) if path.suffix.lower() == ".obj" else _read_other(path)
+            mesh = _read_obj(path) if path.suffix.lower() == ".obj" else _read_other(path)
     except (ValueError, IndexError, KeyError, OverflowError, NotImplementedError) as error:
         cause = str(error).partition("\n")[0].partition(";")[0]
         raise InputError(f"{path}: not a readable mesh: {cause}") from None
+    if not _has_area(mesh):
+        raise InputError(f"{path}: its triangles have no area")
+    return mesh
+
+
+def _has_area(mesh: Mesh) -> bool:
+    """Beyond the rounding of points on one line. The first few faces nearly always tell."""
+    for faces in (mesh.faces[:16], mesh.faces):
+        length = np.ptp(mesh.vertices[faces], axis=1).max(axis=1)
+        if (np.abs(face_normals(mesh.vertices, faces)).max(axis=1) > 1e-9 * length**2).any():
+            return True
+    return False
 
 
 def write_obj(path: Path | str, mesh: Mesh) -> None:

@@ -154,8 +154,9 @@ def moved(part: Part, body_from_part: np.ndarray) -> Part:
 
 def _primitive(kind: str, size: Element, uv_mode: int) -> Mesh:
     if kind == "box":
-        x, y, z = map(abs, triple(size, "xyz"))
-        return shapes.box((x, y, z), uv_mode)
+        if min(sides := triple(size, "xyz")) <= 0:
+            raise InputError(f"{label(size)}: a box's sides must be above zero, got {sides}")
+        return shapes.box(sides, uv_mode)
     if kind == "sphere":
         return shapes.sphere(positive(size, "radius"))
     if kind == "cylinder":
