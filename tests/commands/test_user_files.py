@@ -9,12 +9,15 @@ import pytest
 import trimesh
 from click.testing import CliRunner
 
+from evreef.builtin import BUILTIN_SCENES
 from evreef.cli import main
-from evreef.settings import read_settings
+from evreef.dataset.plan import plan_dataset
+from evreef.dataset.recipe import Recipe
+from evreef.settings import Settings, read_settings
 from evreef.simulate import simulate
 from evreef.take import Take
 from evreef_data.config import read_yaml
-from evreef_data.errors import InputError
+from evreef_data.errors import InputError, require_extra
 from evreef_data.poses import read_tum
 from evreef_export.convert import convert
 from evreef_export.source import Options
@@ -66,7 +69,9 @@ def test_aliases_within_the_limits_are_read(tmp_path):
         (aliased("[*]", 40), "nested deeper"),
         ("pixel: &a {a: *a}", "nested deeper"),
         ("seed: 2027-13-45", "a.yaml:1: .* is no timestamp"),
-        ("camera: Front", "lower case"),
+        ("camera: front\nCamera: down", "unknown field `Camera`"),
+        ("camera: " + "x" * 5000, r"value 'x{100,120}\.\.\.x{100,120}' - at `camera`"),
+        ('"a\\nb": 1', r"`a\\nb`"),
         ("camera:\xa0front\nseed: 1", "no-break space"),
         ("fish: !!bool x", "is no bool"),
         ("seed: " + "9" * 5000, "is no int"),
@@ -92,6 +97,10 @@ def convert_text(path):
     ("name", "read", "text", "cause"),
     [
         ("a.scn", load_scene, SLAB.format("9 9 1e308"), "beyond the limit"),
+        ("a.scn", load_scene, SLAB.format("9 0 1"), "a.scn: <static name='a'>.* above zero"),
+        ("a.scn", load_scene, SLAB.format("9 -9 1"), "above zero"),
+        ("a.scn", load_scene, f'<?xml version="1.0" encoding="{"x" * 5000}"?><a/>', "^.{9,400}$"),
+        ("a.obj", read_mesh, "v 0 0 0\nv .1 .2 .3\nv .3 .6 .9\nf 1 2 3\n", "a.obj: .* no area"),
         ("a.obj", read_mesh, "v 0 0 0\nv 1e300 0 0\nv 0 1e300 0\nf 1 2 3\n", "beyond the limit"),
         ("a.ply", read_mesh, PLY.replace("property list", "pty list"), "not a readable mesh"),
         ("a.ply", read_mesh, PLY.replace("\n3 1 ", "\n3 -1 "), "names a vertex"),
@@ -112,6 +121,48 @@ def test_onnx_names_the_extra_that_brings_all_it_needs(tmp_path, monkeypatch):
         monkeypatch.setitem(sys.modules, module, None)
     result = CliRunner().invoke(main, ["onnx", "-o", str(tmp_path / "a.onnx")])
     assert 'pip install ".[onnx]"' in result.output
+
+
+def test_a_missing_extra_names_packages_that_install_without_a_clone(tmp_path, monkeypatch):
+    (tmp_path / "evreef-0.dist-info").mkdir()
+    (tmp_path / "evreef-0.dist-info/METADATA").write_text(
+        "Name: evreef\nRequires-Dist: numpy==2\nRequires-Dist: b[c]==1; extra == 'made-up'\n"
+        'Requires-Dist: a==3; extra == "made-up"\nRequires-Dist: d==4; extra == "other"\n'
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(InputError, match=r'^it needs absent: pip install "a==3" "b\[c\]==1" \(or'):
+        require_extra("absent", "made-up", "it")
+
+
+def test_letter_case_matters_only_in_users_own_names(tmp_path):
+    text = (
+        "scene: pool\ncamera: front\nsensor: ideal\noutputs: [depth]\npixel: {threshold_on: 0.2}\n"
+        "flight: {altitude: constant}\nlamps: [{lumens: 9}]\nfish: {schools: [{model: @}]}\n"
+        "params: {@: @}"
+    )
+    for name, case in (("a.yaml", text), ("b.yaml", text.upper())):
+        (tmp_path / name).write_text(case.replace("@", "MyFile"))
+    settings = read_settings(tmp_path / "b.yaml")
+    assert settings == read_settings(tmp_path / "a.yaml")
+    assert settings.params == {"MyFile": "MyFile"}
+    assert settings.fish.schools == ({"model": str(tmp_path / "MyFile")},)
+    result = CliRunner().invoke(main, f"dataset PAPER --quality DRAFT -o {tmp_path} --dry-run")
+    assert result.exit_code == 0
+
+
+@pytest.mark.parametrize("command", ["simulate", "fly", "stage"])
+def test_help_names_every_built_in_scene(command):
+    assert "|".join(BUILTIN_SCENES) in CliRunner().invoke(main, [command, "--help"]).output
+
+
+def test_the_pool_brings_its_defaults_however_the_settings_are_made(tmp_path):
+    own = read_settings(scene="pool")
+    assert Settings(scene="pool") == own and own.sensor == "davis346"
+    assert Settings(scene="pool", sensor="ideal").sensor == "ideal"
+    (drawn,) = plan_dataset(Recipe(count=1, settings={"scene": "pool", "seed": 0})).sequences
+    assert drawn.settings == own
+    (tmp_path / "a.yaml").write_text("scene: pool")
+    assert read_settings(tmp_path / "a.yaml", scene="reef") == Settings()
 
 
 def test_a_sequence_without_events_is_remarked_on(tmp_path, caplog):

@@ -11,6 +11,7 @@ from click.testing import CliRunner
 from evreef.cli import main
 from evreef.dataset import cluster
 from evreef.dataset.manifest import read_manifest, split_paths
+from evreef.dataset.recipe import read_recipe
 from evreef.dataset.record import file_checksum
 from evreef_data.check import check
 
@@ -150,6 +151,21 @@ def test_one_failure_stops_no_other_sequence(tmp_path):
     result = run(tmp_path / "r.yaml", tmp_path / "d", "--workers 1")
     assert result.exit_code == 1 and "sequence crowded failed" in result.stderr
     assert [bool(each.checksum) for each in read_manifest(tmp_path / "d").sequences] == [0, 1]
+
+
+def test_a_dataset_names_no_folder_of_its_maker(tmp_path):
+    (tmp_path / "path.tum").write_text("0 0 0 4 0 0 0 1\n0.1 0.1 0 4 0 0 0 1\n")
+    (tmp_path / "r.yaml").write_text(
+        "settings: {scene: rocky, sensor_size: [96, 64], trajectory: path.tum}\n"
+        "sequences: [{name: fine}, {name: long, settings: {duration_s: 9}}]"
+    )
+    run(tmp_path / "r.yaml", tmp_path / "d", "--workers 1")
+    fine, long = read_manifest(tmp_path / "d").sequences
+    assert fine.checksum and fine.settings["trajectory"] == "../path.tum"
+    assert long.error.startswith("../path.tum: lasts 0.1 s")
+    files = [path for path in (tmp_path / "d").rglob("*") if path.is_file()]
+    assert not [path for path in files if bytes(tmp_path) in path.read_bytes()]
+    assert read_recipe(tmp_path / "d/recipe.yaml") == read_recipe(tmp_path / "r.yaml")
 
 
 def test_an_unreachable_scheduler_fails_before_any_work(recipe, tmp_path, monkeypatch):

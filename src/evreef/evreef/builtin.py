@@ -1,5 +1,6 @@
 """The built-in scenes: reefs, regrown in memory from a seed, and the test pool."""
 
+from functools import cache
 from typing import Any
 
 from evreef.pool import SWEEPS
@@ -32,8 +33,7 @@ def builtin_scene(name: str, seed: int, config: ReefConfig = _DEFAULTS) -> Scene
     return reef_scene(seabed, corals, name)
 
 
-def scene_settings(name: object) -> dict[str, Any]:
+@cache
+def scene_settings(name: str) -> dict[str, Any]:
     """The settings that a scene brings, in place of the defaults."""
-    if name not in BUILTIN_SCENES or name in GROWN_SCENES:
-        return {}
-    return read_yaml(share_dir() / "config" / "scenes" / f"{name}.yaml")
+    return read_yaml(share_dir() / "config" / "scenes" / f"{name}.yaml") if name in SWEEPS else {}

@@ -37,7 +37,10 @@ class Commands(click.Group):
             raise click.ClickException(message.splitlines()[0]) from None
 
 
-@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "token_normalize_func": str.lower},
+)
 @click.version_option(__version__, prog_name="evreef")
 def main() -> None:
     """Make, read and score labelled underwater event-camera data."""

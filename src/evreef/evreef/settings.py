@@ -1,18 +1,19 @@
 """All that decides a simulated sequence. Unset values come from the scene, then from defaults."""
 
-import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
+from msgspec.structs import force_setattr
 
 from evreef.builtin import BUILTIN_SCENES, ReefConfig, scene_settings
 from evreef.fish import FishConfig
 from evreef.flight import FlightConfig, Mount
-from evreef_data.config import Config, Seed, read_yaml, to_config
+from evreef_data.config import Config, Seed, lower_keys, read_yaml, to_config
 from evreef_data.errors import InputError
+from evreef_data.paths import relative_name
 from evreef_sim.conditions import JERLOV, CausticsConfig, LampConfig, SnowConfig, WaterConfig
 from evreef_sim.imu import ImuConfig
 from evreef_sim.quality import QualityName
@@ -20,6 +21,7 @@ from evreef_sim.sensor.config import PixelConfig, SensorName
 
 DEFAULT_DURATION_S = 45.0
 MIN_SIDE_PX, MAX_SIDE_PX, MAX_PIXELS = 4, 4096, 2560 * 1440
+_FROM_SCENE: Any = msgspec.UNSET  # Replaced as soon as the settings are made.
 
 
 class SunConfig(Config, frozen=True):
@@ -51,8 +53,8 @@ class Settings(Config, frozen=True, kw_only=True):
 
     sensor_size: tuple[int, int] | None = None
     fov_deg: Annotated[float, Meta(ge=1, le=150)] | None = None
-    distortion: tuple[float, float, float, float, float] = (0.0, 0.0, 0.0, 0.0, 0.0)
-    sensor: SensorName = "ideal"
+    distortion: tuple[float, float, float, float, float] = _FROM_SCENE
+    sensor: SensorName = _FROM_SCENE
     pixel: dict[str, Any] = {}  # noqa: RUF012  # Any fields of `PixelConfig`.
     frame_hz: Annotated[float, Meta(ge=1, le=1000)] = 20.0
     imu: ImuConfig = ImuConfig()
@@ -62,19 +64,27 @@ class Settings(Config, frozen=True, kw_only=True):
     event_hz: Annotated[float, Meta(ge=1, le=100_000)] | None = None
     device: Literal["cpu", "cuda"] = "cpu"
 
+    def __post_init__(self) -> None:
+        if self.scene.lower() in BUILTIN_SCENES:
+            force_setattr(self, "scene", self.scene.lower())
+        own = scene_settings(self.scene)
+        if self.sensor is _FROM_SCENE:
+            force_setattr(self, "sensor", own.get("sensor", "ideal"))
+        if self.distortion is _FROM_SCENE:
+            force_setattr(self, "distortion", tuple(map(float, own.get("distortion", [0] * 5))))
+        if self.duration_s is None and self.trajectory is None and "duration_s" in own:
+            force_setattr(self, "duration_s", float(own["duration_s"]))
+
 
 def read_settings(path: Path | str | None = None, **options: Any) -> Settings:
     """From a YAML file, if given, and from options, which override it unless they are None."""
     values: dict[str, Any] = {}
-    stated = {}
     if path is not None:
         path = Path(path)
         stated = read_yaml(path)
-        values = msgspec.to_builtins(located(checked_settings(stated, path), path.parent))
-    own = scene_settings(options.get("scene") or values.get("scene"))
-    if options.get("trajectory") or values.get("trajectory"):
-        own.pop("duration_s", None)  # A replay has its own.
-    values |= {key: value for key, value in own.items() if key not in stated}
+        whole = msgspec.to_builtins(located(checked_settings(stated, path), path.parent))
+        # Only what the file states, since an option may choose a scene with other defaults.
+        values = {key: whole[key] for key, value in lower_keys(stated).items() if value is not None}
     for key, value in options.items():
         if value is True and values.get(key):
             continue  # A bare --fish keeps the file's schools.
@@ -93,12 +103,7 @@ def located(settings: Settings, folder: Path) -> Settings:
 def seen_from(settings: Settings, folder: Path) -> Settings:
     """The reverse of `located`: for files that people share, which should not name their home."""
 
-    def relative(name: str) -> str:
-        target = Path(name).resolve()
-        on_one_drive = target.anchor == folder.resolve().anchor
-        return os.path.relpath(target, folder.resolve()) if on_one_drive else name
-
-    return _with_paths(settings, relative)
+    return _with_paths(settings, lambda name: relative_name(name, folder))
 
 
 def _with_paths(settings: Settings, change: Callable[[str], str]) -> Settings:

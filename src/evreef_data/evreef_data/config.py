@@ -2,11 +2,13 @@
 
 import math
 import re
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import msgspec
 import yaml
+from msgspec import inspect
 
 from evreef_data.errors import InputError
 
@@ -98,18 +100,48 @@ def read_yaml(path: Path, ignored: bytes = b"") -> Any:
 
 
 def to_config(values: Any, kind: type[C], source: object) -> C:
-    """Check plain values against `kind`. `source` names where they came from, for the message."""
+    """Check plain values against `kind`. `source` names where they came from, for the message.
+
+    Keys and fixed choices may be in any letter case.
+    """
     try:
-        config = msgspec.convert(values, kind, strict=False)
+        config = msgspec.convert(_folded(values, _type_info(kind)), kind, strict=False)
     except msgspec.ValidationError as error:
-        hint = "; names are lower case" if re.search(r"enum value '\w*[A-Z]", str(error)) else ""
-        raise InputError(f"{source}: {str(error).replace('$.', '')}{hint}") from None
+        raise InputError(f"{source}: {str(error).replace('$.', '')}") from None
     _require_usable(msgspec.to_builtins(config), source, "")
     return config
 
 
 def read_config(path: Path, kind: type[C]) -> C:
     return to_config(read_yaml(path), kind, path)
+
+
+_type_info = cache(inspect.type_info)
+
+
+def _folded(value: Any, kind: inspect.Type) -> Any:
+    """With keys and fixed choices in lower case. Users' own names and paths keep theirs."""
+    match kind, value:
+        case inspect.UnionType(), _:
+            for option in kind.types:
+                value = _folded(value, option)
+        case inspect.LiteralType(), str() if value.lower() in kind.values:
+            return value.lower()
+        case inspect.CollectionType(), list() | tuple():
+            return [_folded(item, kind.item_type) for item in value]
+        case inspect.StructType(), dict():
+            fields = {field.name: field.type for field in kind.fields}
+            items = lower_keys(value).items()
+            return {key: _folded(item, fields.get(key, inspect.AnyType())) for key, item in items}
+        case inspect.DictType(value_type=inspect.AnyType()), dict():  # Settings, checked later.
+            return lower_keys(value)
+    return value
+
+
+def lower_keys(values: dict[Any, Any]) -> dict[Any, Any]:
+    """Keys that differ only in case stay as they are, for the check to refuse."""
+    lowered = {key.lower() if isinstance(key, str) else key: item for key, item in values.items()}
+    return lowered if len(lowered) == len(values) else values
 
 
 def _require_usable(value: Any, source: object, key: str) -> None:

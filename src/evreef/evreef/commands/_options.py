@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 PATH = click.Path(path_type=Path)
+SCENES = "reef|rocky|pool|checkerboard|FILE.scn"
 
 
 def sensor_size(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int, int] | None:

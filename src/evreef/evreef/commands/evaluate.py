@@ -14,7 +14,7 @@ from evreef.commands._options import PATH
 @click.argument("prediction", type=PATH)
 @click.option(
     "--protocol",
-    type=click.Choice(["estonefish", "ueof", "blinkflow"], case_sensitive=False),
+    type=click.Choice(["estonefish", "ueof", "blinkflow"]),
     default="estonefish",
     show_default=True,
 )

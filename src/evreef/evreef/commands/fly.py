@@ -5,11 +5,11 @@ from typing import Any
 
 import click
 
-from evreef.commands._options import PATH, scene_file_options, sensor_size
+from evreef.commands._options import PATH, SCENES, scene_file_options, sensor_size
 
 
 @click.command()
-@click.argument("scene", metavar="[reef|rocky|FILE.scn]", required=False)
+@click.argument("scene", metavar=f"[{SCENES}]", required=False)
 @click.option("-o", "--output", type=PATH, metavar="SEQ", help="[default: data/flight]")
 @click.option("--record", is_flag=True, help="Record from the start, without waiting for R.")
 @click.option("--duration", "duration_s", type=float, help="Stop after so many seconds.")

@@ -7,14 +7,14 @@ from typing import Any
 
 import click
 
-from evreef.commands._options import PATH, scene_file_options, sensor_size
+from evreef.commands._options import PATH, SCENES, scene_file_options, sensor_size
 
 INTERRUPTED = 130
 PREVIEW_PIXELS = 3_000_000  # Of the sensor, over all the preview's frames.
 
 
 @click.command()
-@click.argument("scene", metavar="[reef|rocky|pool|checkerboard|FILE.scn]", required=False)
+@click.argument("scene", metavar=f"[{SCENES}]", required=False)
 @click.option("-o", "--output", type=PATH, metavar="SEQ", required=True, help="Folder to write.")
 @click.option("--duration", "duration_s", type=float, help="Seconds.  [default: 45, or the replay]")
 @click.option("--seed", type=int, help="Grows the reef and plans the flight.  [default: 0]")

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import click
 
-from evreef.commands._options import PATH, scene_file_options, sensor_size
+from evreef.commands._options import PATH, SCENES, scene_file_options, sensor_size
 
 
 class Unset(click.Command):
@@ -22,7 +22,7 @@ class Unset(click.Command):
 
 
 @click.command(cls=Unset)
-@click.option("--scene", metavar="reef|rocky|FILE.scn", help="[default: reef]")
+@click.option("--scene", metavar=SCENES, help="[default: reef]")
 @click.option("-o", "--output", type=PATH, help="[default: evreef/stage_DOMAIN in ROS's home]")
 @click.option("--backend", type=click.Choice(["embedded", "stonefish"]), default="embedded")
 @click.option("--pilot", type=click.Choice(["joystick", "autopilot"]), default="joystick")

@@ -43,8 +43,9 @@ def command(
 
     if options["steps"] is not None and options["minutes"] is not None:
         raise click.UsageError("give --steps or --minutes, not both")
-    built_in = name in ("best", "paper")
-    path = share_dir() / "config" / "training" / f"{name}.yaml" if built_in else Path(name)
+    path = Path(name)
+    if name.lower() in ("best", "paper"):
+        path = share_dir() / "config" / "training" / f"{name.lower()}.yaml"
     recipe = read_recipe(path, **options)
     report = train(recipe, data, output, device=device, resume=resume, force=force, progress=True)
     summary = f"Wrote {report['weights']}: {report['step']:,} steps in {report['seconds']:.0f} s"

@@ -1,6 +1,7 @@
 """Making a dataset, or whatever is missing of it."""
 
 import logging
+import os
 import shlex
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -23,9 +24,11 @@ from evreef.dataset.manifest import MANIFEST, Listed, Manifest
 from evreef.dataset.plan import Plan, Planned, plan_dataset
 from evreef.dataset.recipe import Recipe
 from evreef.dataset.record import intact_record
-from evreef.simulate import usable_cores
+from evreef.settings import seen_from
 from evreef.take import scene_of
+from evreef_data.cores import usable_cores
 from evreef_data.errors import InputError, require_extra
+from evreef_data.paths import relative_name
 from evreef_data.poses import read_tum
 from evreef_sim.devices import open_device
 
@@ -73,7 +76,7 @@ def build_dataset(
             cluster.require_shared(client, workshop)
 
         def publish() -> None:
-            manifest = _manifest(plan, outcomes, command)
+            manifest = _manifest(plan, outcomes, command, root)
             folder.publish(workshop, MANIFEST, msgspec.json.format(msgspec.json.encode(manifest)))
             folder.publish(workshop, folder.CARD, card_html(manifest, root).encode())
 
@@ -88,7 +91,7 @@ def build_dataset(
             threads = threads or max(usable_cores() // workers, 1)
             running = run_locally((replace(job, threads=threads) for job in jobs), workers)
         publish()
-        folder.publish(workshop, folder.RECIPE, folder.recipe_text(plan))
+        folder.publish(workshop, folder.RECIPE, folder.recipe_text(plan, root))
         stack.callback(publish)
         stack.enter_context(closing(running))
         said: set[str] = set()
@@ -166,7 +169,12 @@ def _already_made(jobs: list[Job]) -> dict[str, Outcome]:
     }
 
 
-def _manifest(plan: Plan, outcomes: dict[str, Outcome], command: str) -> Manifest:
+def _manifest(plan: Plan, outcomes: dict[str, Outcome], command: str, root: Path) -> Manifest:
+    def homeless(error: str) -> str:
+        for place in filter(None, (root, plan.recipe.folder)):
+            error = error.replace(f"{place}{os.sep}", f"{relative_name(place, root)}{os.sep}")
+        return error
+
     def listed(each: Planned) -> Listed:
         outcome = outcomes.get(each.name, Outcome(each.name))
         record = outcome.record
@@ -177,10 +185,10 @@ def _manifest(plan: Plan, outcomes: dict[str, Outcome], command: str) -> Manifes
             scene=each.scene,
             seed=each.settings.seed,
             checksum=record.checksum if record else None,
-            error=outcome.error,
+            error=outcome.error and homeless(outcome.error),
             bytes=record.bytes if record else 0,
             statistics=record.statistics if record else None,
-            settings=msgspec.to_builtins(each.settings),
+            settings=msgspec.to_builtins(seen_from(each.settings, root)),
         )
 
     return Manifest(

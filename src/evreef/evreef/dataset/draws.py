@@ -11,7 +11,7 @@ from msgspec import Meta, inspect
 
 from evreef.settings import Settings
 from evreef_boids.config import SchoolConfig
-from evreef_data.config import Config, NonNegative, Positive, to_config
+from evreef_data.config import Config, NonNegative, Positive, lower_keys, to_config
 from evreef_data.errors import InputError
 from evreef_sim.sensor.config import PixelConfig
 
@@ -75,6 +75,8 @@ def _drawer(template: Any, kind: inspect.Type, source: object, place: str) -> Dr
     if not isinstance(template, dict):
         return lambda _: template
     where = f"{source}: {place}"
+    if not (isinstance(kind, inspect.DictType) and isinstance(kind.value_type, inspect.StrType)):
+        template = lower_keys(template)  # The names of packages and parameters are the user's.
     if "choice" in template:
         given = to_config(template, Choice, where)
         options = [_drawer(v, kind, source, f"{place}[{i}]") for i, v in enumerate(given.choice)]

@@ -16,12 +16,15 @@ from evreef.dataset.manifest import MANIFEST, Manifest, read_manifest
 from evreef.dataset.plan import Plan
 from evreef.dataset.record import RECORD
 from evreef_data.errors import InputError
+from evreef_data.paths import relative_name
 
 RECIPE, CARD, LOCK, WORK = "recipe.yaml", "card.html", ".lock", ".work"
 
 
-def recipe_text(plan: Plan) -> bytes:
+def recipe_text(plan: Plan, folder: Path) -> bytes:
     values = msgspec.json.decode(msgspec.json.encode(plan.recipe))
+    if plan.recipe.folder:
+        values["folder"] = relative_name(plan.recipe.folder, folder)
     return yaml.safe_dump(values, sort_keys=False, default_flow_style=None, encoding="utf-8")
 
 
@@ -32,8 +35,8 @@ def require_own(folder: Path, plan: Plan, force: bool) -> Manifest | None:
     try:
         old = read_manifest(folder)
     except InputError:
-        saved = folder / RECIPE
-        if (folder / LOCK).exists() and saved.exists() and saved.read_bytes() == recipe_text(plan):
+        saved, text = folder / RECIPE, recipe_text(plan, folder)
+        if (folder / LOCK).exists() and saved.exists() and saved.read_bytes() == text:
             return None
         raise InputError(
             f"{folder}: is not empty and has no readable {MANIFEST}; name a new folder"

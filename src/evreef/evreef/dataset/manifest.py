@@ -21,7 +21,7 @@ class Listed(msgspec.Struct, frozen=True, kw_only=True):
     error: str | None = None
     bytes: int = 0
     statistics: Statistics | None = None
-    settings: dict[str, Any]
+    settings: dict[str, Any]  # With paths relative to the dataset.
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):

@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from evreef import __version__
-from evreef.builtin import BUILTIN_SCENES, GROWN_SCENES
+from evreef.builtin import BUILTIN_SCENES, GROWN_SCENES, scene_settings
 from evreef.dataset.draws import Draw, drawer, merged, random_bits
 from evreef.dataset.recipe import Recipe
 from evreef.dataset.record import file_checksum
@@ -61,10 +61,12 @@ def plan_dataset(recipe: Recipe) -> Plan:
 
     files = {each.settings.scene for each in sequences} - set(BUILTIN_SCENES)
     files |= {each.settings.trajectory for each in sequences if each.settings.trajectory}
+    brought = {each.settings.scene: scene_settings(each.settings.scene) for each in sequences}
     core = msgspec.structs.replace(
         recipe, name="", description="", folder=None, count=recipe.count and 1
     )
     decisive = [__version__, core, sorted(map(checksum, files))]
+    decisive += [own for _, own in sorted(brought.items()) if own]
     digest = hashlib.sha256(msgspec.json.encode(decisive, order="sorted"))
     return Plan(recipe, sequences, digest.hexdigest())
 

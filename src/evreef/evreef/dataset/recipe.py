@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Meta
 
 from evreef.share import share_dir
-from evreef_data.config import Config, NonNegative, Seed, read_yaml, to_config
+from evreef_data.config import Config, NonNegative, Seed, lower_keys, read_yaml, to_config
 from evreef_data.errors import InputError
 
 MAX_SEQUENCES = 100_000
@@ -42,7 +42,8 @@ class Recipe(Config, frozen=True, kw_only=True, omit_defaults=True):
     count: Count | None = None
     splits: Shares = Shares(0.8, 0.1, 0.1)
     settings: dict[str, Any] = {}  # noqa: RUF012
-    together: dict[str, Any] = {}  # noqa: RUF012  # Named choices among groups of settings.
+    # Named choices among groups of settings.
+    together: dict[str, list[Any] | dict[str, Any]] = {}  # noqa: RUF012
     sequences: tuple[Entry, ...] = ()
     overrides: dict[str, Any] = {}  # noqa: RUF012  # From the command line.
     folder: str | None = None  # That paths are relative to.
@@ -65,21 +66,21 @@ def read_recipe(
 ) -> Recipe:
     """A built-in recipe or a YAML file. `overrides` are settings for every sequence."""
     builtin = builtin_recipes()
-    path = builtin.get(str(source), Path(source))
+    is_builtin = str(source).lower() in builtin
+    path = builtin[str(source).lower()] if is_builtin else Path(source)
     if not path.is_file():
         raise InputError(f"{source}: no such recipe; choose {', '.join(builtin)} or a YAML file")
     values = read_yaml(path)
     if not isinstance(values, dict):
         raise InputError(f"{source}: a recipe is a mapping, with `count` or `sequences`")
     options = {"seed": seed, "count": count}
-    recipe = to_config(values | _given(options), Recipe, source)
+    recipe = to_config(lower_keys(values) | _given(options), Recipe, source)
+    folder = path.resolve().parent / (recipe.folder or "")
     return msgspec.structs.replace(
         recipe,
         name=recipe.name or path.stem,
         overrides=recipe.overrides | msgspec.json.decode(msgspec.json.encode(_given(overrides))),
-        folder=None
-        if str(source) in builtin
-        else str(path.resolve().parent / (recipe.folder or "")),
+        folder=None if is_builtin else str(folder.resolve()),
     )
 
 
