@@ -4,6 +4,10 @@ A texel is three 10-bit square roots of linear values, which keeps dark colours 
 with one product. Each level has a wrapped border of one texel, and its bottom row comes first.
 """
 
+import itertools
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +15,7 @@ import numpy as np
 from numba import njit
 from PIL import Image
 
+from evreef_data.cores import default_threads
 from evreef_data.errors import InputError
 from evreef_scene.model import Look
 from evreef_sim.compute.ops import Array
@@ -19,6 +24,7 @@ MAX_TEXTURE_SIDE = 8192
 MAX_LEVELS = 1 << 15
 MAX_TEXELS = 1 << 29
 TEXEL_MAX = 1023
+STRIP_TEXELS = 1 << 17  # Converted at once, so that a texture is never copied whole.
 
 _BYTES = np.arange(256) / 255
 _LINEAR_OF_SRGB = np.where(_BYTES <= 0.04045, _BYTES / 12.92, ((_BYTES + 0.055) / 1.055) ** 2.4)
@@ -65,34 +71,42 @@ def _wrap_border(level: np.ndarray) -> np.ndarray:
     return level
 
 
-def _read_levels(path: Path, linear_of_byte: np.ndarray) -> list[np.ndarray]:
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
     try:
         with Image.open(path) as file:
             if max(file.size) > MAX_TEXTURE_SIDE:
                 raise InputError(f"{path}: a texture may be at most {MAX_TEXTURE_SIDE} px a side")
-            if file.mode.startswith("I"):  # Pillow clips 16-bit gray where it should scale it.
-                image = np.dstack([(np.asarray(file) >> 8).astype(np.uint8)] * 3)
-            else:
-                image = np.asarray(file.convert("RGB"))
+            yield file
     except (OSError, Image.DecompressionBombError) as error:
         cause = getattr(error, "strerror", None) or error
         raise InputError(f"{path}: cannot read this texture: {cause}") from None
-    height, width = image.shape[:2]
-    levels = [np.empty((height + 2, width + 2), np.int32)]
-    _encode(image, _codes(linear_of_byte), levels[0])
-    while max(height, width) > 1:
-        height, width = max(height // 2, 1), max(width // 2, 1)
-        levels.append(np.empty((height + 2, width + 2), np.int32))
-        _halve(_wrap_border(levels[-2]), levels[-1])
+
+
+def _read_levels(path: Path, linear_of_byte: np.ndarray, levels: list[np.ndarray]) -> None:
+    codes = _codes(linear_of_byte)
+    with _opened(path) as file:
+        rows = max(STRIP_TEXELS // file.width, 1)
+        for top in range(0, file.height, rows):
+            bottom = min(top + rows, file.height)
+            strip = file.crop((0, top, file.width, bottom))
+            if strip.mode.startswith("I"):  # Pillow clips 16-bit gray where it should scale it.
+                image = np.dstack([(np.asarray(strip) >> 8).astype(np.uint8)] * 3)
+            else:
+                image = np.asarray(strip if strip.mode == "RGB" else strip.convert("RGB"))
+            _encode(image, codes, levels[0][file.height - bottom :])
+    for finer, coarser in itertools.pairwise(levels):
+        _halve(_wrap_border(finer), coarser)
     _wrap_border(levels[-1])
-    return levels
 
 
 class AtlasBuilder:
+    """Lays the levels out first, and then reads the textures straight into their places."""
+
     def __init__(self) -> None:
-        self._levels: list[np.ndarray] = []
         self._rows: list[tuple[int, int, int, int]] = []
-        self._first_rows: dict[object, int] = {}
+        self._colours: dict[tuple[float, float, float], int] = {}  # To their rows.
+        self._files: dict[tuple[Path, bool], int] = {}  # Path, and whether it is sRGB.
         self._size = 0
         self._flat((0.5, 0.5, 1.0))  # Row 0 is the normal map that changes nothing.
 
@@ -104,28 +118,44 @@ class AtlasBuilder:
         return colour << 15 | (self._file(look.normal_map, False) if look.normal_map else 0)
 
     def build(self) -> Atlas:
-        texels = np.concatenate([level.ravel() for level in self._levels])
+        texels = np.empty(self._size, np.int32)
+
+        def levels(row: int) -> list[np.ndarray]:
+            return [
+                texels[start:][: (height + 2) * (width + 2)].reshape(height + 2, width + 2)
+                for start, width, height, _ in self._rows[row : row + self._rows[row][3] + 1]
+            ]
+
+        def read(file: tuple[Path, bool]) -> None:
+            _read_levels(file[0], _LINEAR_OF_SRGB if file[1] else _BYTES, levels(self._files[file]))
+
+        for rgb, row in self._colours.items():
+            red, green, blue = _codes(np.array(rgb))
+            levels(row)[0][:] = red | green << 10 | blue << 20
+        with ThreadPoolExecutor(default_threads()) as pool:
+            list(pool.map(read, self._files))
         return Atlas(texels, np.array(self._rows, np.int32).ravel())
 
     def _flat(self, rgb: tuple[float, float, float]) -> int:
-        if rgb not in self._first_rows:
-            red, green, blue = _codes(np.array(rgb))
-            self._add(rgb, [np.full((3, 3), red | green << 10 | blue << 20, np.int32)])
-        return self._first_rows[rgb]
+        if rgb not in self._colours:
+            self._colours[rgb] = self._add(1, 1)
+        return self._colours[rgb]
 
     def _file(self, path: Path, is_srgb: bool) -> int:
-        if (path, is_srgb) not in self._first_rows:
-            self._add((path, is_srgb), _read_levels(path, _LINEAR_OF_SRGB if is_srgb else _BYTES))
+        if (path, is_srgb) not in self._files:
+            with _opened(path) as file:
+                self._files[path, is_srgb] = self._add(*file.size)
             if self._size > MAX_TEXELS:
                 raise InputError(f"{path}: takes the scene past its limit of {MAX_TEXELS} texels")
-        return self._first_rows[path, is_srgb]
+        return self._files[path, is_srgb]
 
-    def _add(self, key: object, levels: list[np.ndarray]) -> None:
-        self._first_rows[key] = len(self._rows)
-        for index, level in enumerate(levels):
-            height, width = level.shape
-            self._rows.append((self._size, width - 2, height - 2, len(levels) - 1 - index))
-            self._size += level.size
-        self._levels += levels
+    def _add(self, width: int, height: int) -> int:
+        """Make room for every level of a texture, and give the row of the first."""
+        first = len(self._rows)
+        for smaller in reversed(range(max(width, height).bit_length())):
+            self._rows.append((self._size, width, height, smaller))
+            self._size += (width + 2) * (height + 2)
+            width, height = max(width // 2, 1), max(height // 2, 1)
         if len(self._rows) > MAX_LEVELS:
             raise InputError(f"the scene's looks need more than the limit of {MAX_LEVELS} levels")
+        return first
