@@ -1,6 +1,6 @@
 # eStonefish-Scenes, sections 8.1 to 8.4: self-supervised, on static scenes.
 # The paper gives no width, number of bins, smoothness weight or decay power; those are ours.
-network: {architecture: convgru, width: 8, bins: 5}
+network: {architecture: convgru, width: 8, bins: 5, outer_norms: false}
 data: {crop_px: 256, centre_crop: true, static_only: true}
 augment: {flips: true, noise_events: 200}
 loss: {kind: photometric, smoothness: 4}

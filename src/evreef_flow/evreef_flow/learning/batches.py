@@ -11,6 +11,7 @@ from evreef_flow.learning.recipe import Recipe
 HEAVIEST_NOISE = 0.03  # Events in a cell of the encoding.
 HOT_PIXELS = 3e-4
 HOTTEST = 10.0
+DEEPEST_FLICKER = 6.0  # Thresholds, either way.
 
 
 def draw_batch(pool: Tensor, recipe: Recipe) -> tuple[Tensor, Tensor]:
@@ -22,12 +23,14 @@ def draw_batch(pool: Tensor, recipe: Recipe) -> tuple[Tensor, Tensor]:
 
     crops = _crops(pool, recipe)
     if config.paste and recipe.loss.kind == "supervised":
-        crops = _pasted(crops, uniform() < config.paste, uniform(8, 1, 1, 1).unbind(1))
+        crops = _pasted(crops, uniform() < config.paste, uniform(3, 1, 1, 1).unbind(1))
     inputs, labels = crops[..., :-LABELS].float(), crops[..., -LABELS:].float()
     _, height, width, channels = inputs.shape
     if config.swap_polarity:
         swapped = -inputs if signed else inputs.roll(channels // 2, -1)
         inputs = torch.where(uniform() < 0.5, swapped, inputs)
+    if config.flicker and signed:
+        inputs = inputs + (uniform() < config.flicker) * _flicker(inputs)
     noise: Tensor | float = config.noise_events / (height * width * channels)
     if config.degrade:
         lost, noisy, hot = (uniform() < config.degrade for _ in range(3))
@@ -77,14 +80,39 @@ def _pasted(crops: Tensor, chosen: Tensor, draws: tuple[Tensor, ...]) -> Tensor:
 
     Real footage has things that move by themselves, often before a camera that does not.
     """
-    centre_x, centre_y, radius_x, radius_y, shear, invert, still, flicker = draws
-    axis = torch.linspace(0, 1, crops.shape[1], device=crops.device)
-    xs, ys = axis.view(1, 1, -1, 1) - centre_x, axis.view(1, -1, 1, 1) - centre_y
-    xs = (xs + (2 * shear - 1) * ys) / (0.08 + 0.4 * radius_x)
-    inside = xs**2 + (ys / (0.08 + 0.4 * radius_y)) ** 2 < 1
+    invert, still, flicker = draws
+    xs, ys = _ellipse(crops, 0.08 + 0.4 * torch.rand(2, len(crops), 1, 1, 1, device=crops.device))
+    inside = xs**2 + ys**2 < 1
     others = crops.roll(1, 0)
     texture = others[..., :-LABELS].sum(-1, keepdim=True).abs() * (2 * flicker - 0.6).relu()
     light = texture * torch.randn_like(others[:, :1, :1, :-LABELS])
     unmoved = torch.cat([light, 0 * others[..., -LABELS:-1], FIRED * (texture > 0.1)], -1)
     others = torch.where(still < 0.3, unmoved.to(crops.dtype), others)
     return torch.where(chosen & (inside ^ (invert < 0.3)), others, crops)
+
+
+def _ellipse(crops: Tensor, radii: Tensor) -> tuple[Tensor, Tensor]:
+    """Coordinates in which a random ellipse is the unit circle. Radii are shares of the side."""
+    centre_x, centre_y, shear = torch.rand(3, len(crops), 1, 1, 1, device=crops.device)
+    axis = torch.linspace(0, 1, crops.shape[1], device=crops.device)
+    xs, ys = axis.view(1, 1, -1, 1) - centre_x, axis.view(1, -1, 1, 1) - centre_y
+    return (xs + (2 * shear - 1) * ys) / radii[0], ys / radii[1]
+
+
+def _flicker(voxels: Tensor) -> Tensor:
+    """Events of a lamp or a screen: a level that swings in time, and may roll across the patch.
+
+    They say nothing of the flow, which the network must take from what else it sees.
+    """
+    count, height, width, bins = voxels.shape
+    draws = torch.rand(7, count, 1, 1, 1, device=voxels.device)
+    size, aspect, depth, cycles, phase, rolling, lean = draws
+    radius = 0.03 + 0.6 * size**2
+    xs, ys = _ellipse(voxels, torch.stack([radius, radius * (0.5 + aspect)]))
+    offset, gain = torch.rand(2, count, height, width, 1, device=voxels.device)
+    swing = (3 * (1 - xs**2 - ys**2)).clamp(0, 1) * (0.7 + 0.6 * gain)
+    swing = swing * (0.2 + DEEPEST_FLICKER * (depth * (1 - size)) ** 1.5)
+    times = torch.linspace(0, 1, bins + 1, device=voxels.device)
+    turns = phase + (2 + 4 * cycles) * times + (3 * rolling - 1).relu() * radius * ys
+    level = torch.sin(math.tau * turns) + 8 * (2 * lean - 1) ** 3 * times  # Unequal thresholds.
+    return (swing * level + offset).floor().diff(dim=-1)

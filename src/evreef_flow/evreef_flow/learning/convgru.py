@@ -17,18 +17,18 @@ class ConvGruNet(nn.Module):
     starts from zero in each window.
     """
 
-    def __init__(self, width: int, bins: int) -> None:
+    def __init__(self, width: int, bins: int, outer_norms: bool) -> None:
         super().__init__()
         self.bins = bins
         widths = [width << level for level in range(LEVELS + 1)]
-        self.head = _block(2, width)
+        self.head = _block(2, width, normed=outer_norms)
         self.downs = nn.ModuleList(_block(n, 2 * n, stride=2) for n in widths[:-1])
         self.memories = nn.ModuleList(ConvGru(n) for n in widths[1:])
         deep = widths[-1]
         self.bottleneck = nn.ModuleList(
             nn.Sequential(_block(deep, deep), _block(deep, deep)[:-1]) for _ in range(2)
         )
-        self.ups = nn.ModuleList(_block(n, n // 2) for n in widths[:0:-1])
+        self.ups = nn.ModuleList(_block(n, n // 2, normed=outer_norms) for n in widths[:0:-1])
         self.predictors = nn.ModuleList(nn.Conv2d(n // 2, 2, 1) for n in widths[:0:-1])
         for parameter in self.predictors.parameters():
             parameter.data.mul_(0.1)
@@ -73,12 +73,13 @@ class GroupNorm(nn.GroupNorm):
     """Keeps its input's precision and layout; autocast would widen all that follows it."""
 
     def forward(self, x: Tensor) -> Tensor:
-        return super().forward(x).to(x.dtype, memory_format=torch.channels_last)
+        planar = x.contiguous()  # Three times as fast on a CPU, for few channels.
+        return super().forward(planar).to(x.dtype, memory_format=torch.channels_last)
 
 
-def _block(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
+def _block(inputs: int, outputs: int, stride: int = 1, *, normed: bool = True) -> nn.Sequential:
     return nn.Sequential(
-        nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False),
-        GroupNorm(math.gcd(outputs // 2, 8), outputs),
+        nn.Conv2d(inputs, outputs, 3, stride, 1, bias=not normed),
+        GroupNorm(math.gcd(outputs // 2, 8), outputs) if normed else nn.Identity(),
         nn.ReLU(),
     )

@@ -14,7 +14,11 @@ ADAM_RMS = 0.2  # Updates are scaled to AdamW's usual size, so that both share a
 class Muon(torch.optim.Optimizer):
     """Nesterov momentum whose updates are made nearly orthogonal, in batches of one shape."""
 
-    def __init__(self, kernels: Iterable[Tensor], lr: Tensor, weight_decay: float) -> None:
+    def __init__(
+        self, kernels: Iterable[Tensor], lr: Tensor, weight_decay: float, dtype: torch.dtype
+    ) -> None:
+        """Updates are orthogonalised in `dtype`."""
+        self._dtype = dtype
         by_shape: dict[torch.Size, list[Tensor]] = {}
         for kernel in kernels:
             by_shape.setdefault(kernel.shape, []).append(kernel)
@@ -29,7 +33,7 @@ class Muon(torch.optim.Optimizer):
             if not state:
                 state["momentum"] = torch.zeros_like(gradients)
             momentum = state["momentum"].lerp_(gradients, 1 - MOMENTUM)
-            update = orthogonalised(gradients.lerp_(momentum, MOMENTUM).flatten(2))
+            update = orthogonalised(gradients.lerp_(momentum, MOMENTUM).flatten(2), self._dtype)
             size = ADAM_RMS * max(update.shape[1:]) ** 0.5
             weights = torch.stack(kernels)
             change = size * update.reshape(weights.shape) + group["weight_decay"] * weights
@@ -37,11 +41,10 @@ class Muon(torch.optim.Optimizer):
                 kernel.copy_(new)
 
 
-def orthogonalised(matrices: Tensor) -> Tensor:
+def orthogonalised(matrices: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
     """A batch of matrices with their singular values pushed towards 1."""
     a, b, c = NEWTON_SCHULZ
-    x = matrices / (torch.linalg.matrix_norm(matrices, keepdim=True) + 1e-12)
-    x = x.bfloat16() if x.is_cuda else x
+    x = (matrices / (torch.linalg.matrix_norm(matrices, keepdim=True) + 1e-12)).to(dtype)
     for _ in range(5):
         gram = x @ x.mT
         x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)

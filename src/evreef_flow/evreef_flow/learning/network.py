@@ -23,8 +23,11 @@ SHIPPED_WEIGHTS = Path(__file__).with_name("deblur.safetensors")
 
 
 def build(config: NetworkConfig) -> nn.Module:
-    kind = DeblurNet if config.architecture == "deblur" else ConvGruNet
-    network = kind(config.width, config.bins)
+    network: nn.Module
+    if config.architecture == "deblur":
+        network = DeblurNet(config.width, config.bins)
+    else:
+        network = ConvGruNet(config.width, config.bins, config.outer_norms)
     return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 

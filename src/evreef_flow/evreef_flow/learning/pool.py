@@ -23,6 +23,7 @@ LABELS = 3  # After the input's channels: flow and a mark, or two gray frames an
 QUIET, FIRED = 1, 2  # Marks of valid pixels; others have 0.
 LARGEST_COUNT = 1000.0
 MIN_SIDE_PX = 16
+CENTRE_PX = 256  # Smaller crops are drawn from all of this, or few pixels would ever be seen.
 MOVING_THINGS = ("fish", "caustics", "snow", "lamps")
 HELD_OUT = 10  # One part in so many validates, if the data names no split.
 
@@ -86,7 +87,8 @@ def load_pool(
     config, rng = recipe.data, np.random.default_rng([recipe.seed, validation])
     width, height = np.min([source.size for source in sources], axis=0).tolist()
     if config.centre_crop and not validation:
-        width, height = min(width, config.crop_px), min(height, config.crop_px)
+        side = max(config.crop_px, CENTRE_PX)
+        width, height = min(width, side), min(height, side)
     shape = (height, width, input_channels(recipe.network) + LABELS)
     photometric = recipe.loss.kind == "photometric" and not validation
     spans = (1.0,) if validation or photometric else config.spans

@@ -16,6 +16,7 @@ class NetworkConfig(Config, frozen=True):
     architecture: Literal["deblur", "convgru"] = "deblur"
     width: Annotated[int, Meta(ge=2, le=64, multiple_of=2)] = 16
     bins: Annotated[int, Meta(ge=2, le=32)] = 8
+    outer_norms: bool = True  # `convgru`: group norms in the head and the decoder as well.
 
 
 class DataConfig(Config, frozen=True):
@@ -35,6 +36,7 @@ class AugmentConfig(Config, frozen=True):
     gain: Annotated[float, Meta(ge=1)] = 1.0  # Event counts are scaled by 1/gain to gain.
     noise_events: NonNegative = 0.0  # Expected in each crop.
     degrade: Share = 0.0  # Of crops, with lost events, heavy noise and hot pixels.
+    flicker: Share = 0.0  # Of crops, with a lamp or screen that flickers. For `deblur` only.
     paste: Share = 0.0  # Of crops, with a patch of another crop or of stillness.
 
 

@@ -14,6 +14,7 @@ import torch
 import yaml
 from tqdm import tqdm
 
+from evreef_data.config import to_config
 from evreef_data.errors import InputError
 from evreef_data.staging import staged
 from evreef_flow.learning.curves import curves_picture
@@ -134,8 +135,9 @@ def _read_checkpoint(run: Path, recipe: Recipe) -> tuple[dict[str, torch.Tensor]
     tensors, header = read_tensors(run / CHECKPOINT)
     if not {"recipe", "log"} <= set(header):
         raise InputError(f"{run / CHECKPOINT}: not a checkpoint that `evreef train` wrote")
-    old, new = json.loads(header["recipe"]), json.loads(msgspec.json.encode(recipe))
-    changed = [key for key in new if old.get(key) != new[key] and key not in ("steps", "minutes")]
+    started = to_config(json.loads(header["recipe"]), Recipe, run / CHECKPOINT)
+    old, new = msgspec.structs.asdict(started), msgspec.structs.asdict(recipe)
+    changed = [key for key in new if old[key] != new[key] and key not in ("steps", "minutes")]
     if changed:
         raise InputError(f"{run}: was started with another `{changed[0]}`; see its {RECIPE}")
     return tensors, json.loads(header["log"])

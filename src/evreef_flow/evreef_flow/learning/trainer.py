@@ -56,7 +56,8 @@ class Trainer:
             )
         ]
         if kernels:
-            self._optimisers.append(Muon(kernels, self._rate, config.weight_decay))
+            dtype = torch.bfloat16 if self._bfloat16 else torch.float32
+            self._optimisers.append(Muon(kernels, self._rate, config.weight_decay, dtype))
 
     def step(self, done: float) -> None:
         self._rate.fill_(learning_rate(self.recipe.optimiser, done))
