@@ -101,6 +101,13 @@ def test_refusals_are_one_line_and_leave_nothing(public_data, tmp_path, name, ke
         "Dive 3 of 2024\nTime;X;Y;Polarity\n" + ROWS.replace(" ", ";").replace(".", ",") + ";;;\n",
         "x,y,p,t [us]\n19,2,True,780\n4,9,False,1500\n5,3,True,2000000",
         ",t_ms,x,y,p\n0,0.78,19,2,1\n1,1.5,4,9,-1\n2,2000,5,3,1",
+        "timeMs,x,y,p\n0.78,19,2,1\n1.5,4,9,-1\n2000,5,3,1",
+        "Time (msec),x,y,p\n0.78,19,2,1\n1.5,4,9,-1\n2000,5,3,1",
+        "y,x,t,p\npx,px,ms,-\n2,19,0.78,1\n9,4,1.5,0\n3,5,2000,1",
+        "y;x;t;p\n;;[ms];\n2;19;0,78;1\n9;4;1,5;0\n3;5;2000;1",
+        "0.00078 18.9 2.1 1\n0.0015 4 9 0\n2.0 5 3 1",
+        "y,x,t_us,p\n-,-,-,-\n2,19,780,1\n9,4,1500,0\n3,5,2000000,1",
+        "t x y p\n# every 10 ms\n" + ROWS,
         "t x y p note\n" + ROWS.replace("\n", " checked\n"),
         "19,2,1,0.00078\n4,9,0,0.0015\n5,3,1,2.0",
         "19 2 0.00078 1\n4 9 0.0015 0\n5 3 2 1",
@@ -119,6 +126,10 @@ def test_options_and_a_size_line_settle_what_text_leaves_open(converted):
     ("text", "cause"),
     [
         ("780 19 2 1\n1500 4 9 0", "--time-unit"),
+        ("7.8e+02 1.9e+01 2.0e+00 1.0e+00\n1500.0 4.0 9.0 0.0", "--time-unit"),
+        (ROWS + "3e5 4 4 1", "24 hour limit"),
+        (ROWS + "3.0 1.165 2 1", "thousands separator"),
+        ("t,x,y,p\n,19,2,1\n" + ROWS, "line 2 has 3 numbers"),
         (ROWS + "3.0 20 2 1", "x=20, y=2 lies outside the 20x10 sensor"),
         (ROWS + "3.0 -1 2 1", "-1.0 lies outside"),
         (ROWS + "#VALUE! 4 4 1", ":4: 'VALUE!' is not a number"),
@@ -135,7 +146,8 @@ def test_bad_text(converted, text, cause):
 @pytest.mark.parametrize("block_chars", [5, 1000])
 def test_unsorted_events_are_sorted_with_a_word(converted, caplog, monkeypatch, block_chars):
     monkeypatch.setattr(text_tables, "BLOCK_CHARS", block_chars)
-    assert converted("a.txt", "\n".join(ROWS.splitlines()[::-1]), SIZE) == THREE
+    options = Options(sensor_size=(20, 10), time_unit="s")
+    assert converted("a.txt", "\n".join(ROWS.splitlines()[::-1]), options) == THREE
     assert caplog.text.count("sorted them") == 1
 
 
@@ -161,7 +173,7 @@ def test_a_stated_size_is_not_overruled_and_the_source_is_safe(converted, tmp_pa
     with pytest.raises(InputError, match="states a 30x10 sensor"):
         converted("a.txt", "30 10\n" + ROWS, SIZE)
     converted("a.txt", ROWS, SIZE)
-    with pytest.raises(InputError, match="would replace the source"):
+    with pytest.raises(InputError, match="holds the input"):
         converted("out/a.txt", ROWS, SIZE)
 
 

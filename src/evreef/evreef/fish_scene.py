@@ -8,9 +8,8 @@ import numpy as np
 
 from evreef.fish import FishConfig, Shoal, stock, stock_around
 from evreef.flight import FlightConfig, plan_flight, replay_flight
-from evreef.settings import DEFAULT_DURATION_S
+from evreef.settings import DEFAULT_DURATION_S, read_settings
 from evreef_data.camera import Camera
-from evreef_data.config import read_yaml, to_config
 from evreef_data.errors import InputError
 from evreef_data.handover import fish_topic
 from evreef_data.poses import Trajectory
@@ -28,11 +27,10 @@ def read_fish(path: Path | None) -> FishConfig:
     """The `fish` key of a settings file, or else the default schools."""
     if path is None:
         return FishConfig()
-    values = read_yaml(path)
-    if not isinstance(values, dict) or "fish" not in values:
-        raise InputError(f"{path}: has no `fish` key")
-    config = to_config(values["fish"] or {}, FishConfig, path)
-    return config.with_paths(lambda name: str(path.parent / name))
+    fish = read_settings(path).fish
+    if not fish:
+        raise InputError(f"{path}: asks for no `fish`")
+    return FishConfig() if fish is True else fish
 
 
 def add_fish(

@@ -3,7 +3,6 @@
 import re
 from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree
 
 import numpy as np
 import yaml
@@ -11,10 +10,12 @@ import yaml
 from evreef_data.camera import Camera
 from evreef_data.config import MAX_YAML_BYTES, read_yaml
 from evreef_data.errors import InputError
+from evreef_data.markup import read_xml
 
 # OpenCV's header and tags are not YAML, and `ros2 topic echo` ends with an empty document.
 _NOT_YAML = rb"%YAML:1\.\d|!!opencv-matrix|\n---\s*\Z"
 _MODELS = ("plumb_bob", "radtan", "rational_polynomial", "none", "pinhole")
+MAX_MAGNITUDE = 1e6
 _MAX_NUMBERS = 14  # OpenCV's longest list of coefficients.
 
 
@@ -55,11 +56,7 @@ def write_calibration(path: Path | str, camera: Camera, name: str = "camera") ->
 def _read_xml(path: Path) -> dict[str, Any]:
     if path.stat().st_size > MAX_YAML_BYTES:
         raise InputError(f"{path}: larger than the limit of {MAX_YAML_BYTES} bytes")
-    try:
-        root = ElementTree.fromstring(path.read_bytes())
-    except ElementTree.ParseError as error:
-        raise InputError(f"{path}: not valid XML: {error}") from None
-    return {item.tag: item.findtext("data", item.text or "").split() for item in root}
+    return {item.tag: item.findtext("data", item.text or "").split() for item in read_xml(path)}
 
 
 def _fields(values: Any) -> dict[str, Any]:
@@ -81,6 +78,8 @@ def _numbers(fields: dict[str, Any], *names: str, count: int | None = None) -> l
             numbers = [float(item) for item in items]
         except (TypeError, ValueError, OverflowError):
             raise ValueError(f"`{name}` must hold only numbers") from None
+        if not all(abs(number) <= MAX_MAGNITUDE for number in numbers):
+            raise ValueError(f"`{name}` must hold finite numbers within ±{MAX_MAGNITUDE:g}")
         if len(numbers) > _MAX_NUMBERS or count not in (None, len(numbers)):
             raise ValueError(f"`{name}` holds {len(numbers)} numbers, not {count or '4 or 5'}")
         return numbers
@@ -104,6 +103,8 @@ def _camera(fields: dict[str, Any]) -> Camera:
         if skew or zero or last != [0, 0, 1]:
             raise ValueError("`camera_matrix` must be [fx, 0, cx, 0, fy, cy, 0, 0, 1]")
         size = [_numbers(fields, f"image_{side}", side, count=1)[0] for side in ("width", "height")]
+    if min(fx, fy) < 1:
+        raise ValueError(f"the focal lengths must be in pixels, got {fx:g} and {fy:g}")
     if not all(side.is_integer() for side in size):
         raise ValueError(f"the image size must be whole pixels, got {size[0]:g}x{size[1]:g}")
     lens = _numbers(fields, "distortion_coefficients", "distortion_coeffs", "dist_coeffs", "d")

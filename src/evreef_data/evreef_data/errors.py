@@ -1,6 +1,8 @@
 """The one error that users are meant to read."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
@@ -18,6 +20,15 @@ class InputError(ValueError):
         words = (_shortened(word, MAX_WORD_CHARS) for word in message.split(" "))
         line = _shortened(" ".join(words), MAX_MESSAGE_CHARS)
         super().__init__("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line))
+
+
+@contextmanager
+def naming(source: object) -> Iterator[None]:
+    """Put the source before the message of an `InputError` that knows only the cause."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
 
 
 def require_extra(module: str, extra: str, purpose: str) -> Any:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from evreef_data.camera import require_sensor_size
 from evreef_data.errors import InputError
 from evreef_data.streams import Flow
 
@@ -17,13 +18,17 @@ _HEADER = struct.Struct("<4sii")
 
 def read_flo(path: Path | str) -> Flow:
     """Vectors that the file marks as unknown are 0 and invalid."""
-    data = Path(path).read_bytes()
-    if len(data) < _HEADER.size or not data.startswith(MAGIC):
-        raise InputError(f"{path}: not a .flo file")
-    _, width, height = _HEADER.unpack_from(data)
-    if min(width, height) < 1 or len(data) != _HEADER.size + 8 * width * height:
-        raise InputError(f"{path}: truncated: {len(data)} bytes are not a {width}x{height} flow")
-    pairs = np.frombuffer(data, "<f4", offset=_HEADER.size).reshape(height, width, 2)
+    with Path(path).open("rb") as file:
+        header = file.read(_HEADER.size)
+        if len(header) < _HEADER.size or not header.startswith(MAGIC):
+            raise InputError(f"{path}: not a .flo file")
+        _, width, height = _HEADER.unpack(header)
+        require_sensor_size(width, height, path)
+        size = 8 * width * height
+        if (held := Path(path).stat().st_size - _HEADER.size) != size:
+            fault = "truncated" if held < size else "too long"
+            raise InputError(f"{path}: {fault}: {held} bytes are not a {width}x{height} flow")
+        pairs = np.fromfile(file, "<f4").reshape(height, width, 2)
     flow = np.array(np.moveaxis(pairs, -1, 0), np.float32, order="C")
     valid = np.abs(flow).max(axis=0) <= UNKNOWN_ABOVE
     flow[:, ~valid] = 0

@@ -10,7 +10,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import ArrayLike, NDArray
 
-from evreef_data.errors import InputError
+from evreef_data.errors import InputError, naming
 from evreef_data.text import TextTable
 
 TUM_COLUMNS = ("t", "x", "y", "z", "qx", "qy", "qz", "qw")
@@ -162,10 +162,8 @@ def read_tum(path: Path | str, *, from_zero: bool = True) -> Trajectory:
     if from_zero:
         # An epoch stamp in float64 is only good to 0.24 us, which could cut a replay short.
         t_s = np.round(t_s - t_s[0], 6 if abs(t_s[0]) > 1e6 else 9)
-    try:
+    with naming(path):
         return Trajectory(t_s, rows[:, 1:4], rows[:, 4:])
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
 
 
 def _named_columns(names: tuple[str, ...]) -> list[int]:

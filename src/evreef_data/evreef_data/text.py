@@ -14,6 +14,17 @@ from evreef_data.errors import InputError
 MAX_LINE_CHARS = 4096
 MAX_TITLE_LINES = 1000
 BLOCK_CHARS = 1 << 22
+US_PER_UNIT = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
+
+_SECONDS = r"s(?:ec(?:ond)?s?)?"
+_UNITS = {  # A bare "s" would take the plural in "ts" and "timestamps" for a unit.
+    "ms": rf"(?:m|milli){_SECONDS}",
+    "us": rf"(?:[uµμ]|micro){_SECONDS}",
+    "ns": rf"(?:n|nano){_SECONDS}",
+    "s": rf"[_ /]{_SECONDS}|sec(?:ond)?s?",
+}
+_ANY_UNIT = rf"_?(?:{'|'.join(_UNITS.values())})"
+_TIME = rf"(?:ts?|times?|(?:time[ _]?)?stamps?)(?:[_ /].*|{_ANY_UNIT})?"
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE)
 _CELL_ERROR = re.compile(r"#(?=(?:VALUE!|N/A|DIV/0!|REF!|NAME\?|NUM!|NULL!))")  # Not a comment.
 _TRUTH = re.compile(r"\b(?:(true)|false)\b", re.IGNORECASE)
@@ -90,6 +101,16 @@ class TextTable:
         raise InputError(f"{self.path}: {cause}")
 
 
+def is_time(name: str) -> bool:
+    """Whether one of a table's `names` heads a column of times."""
+    return bool(re.fullmatch(_TIME, name))
+
+
+def unit_of(name: str) -> str | None:
+    """The key of `US_PER_UNIT` that such a name states."""
+    return next((unit for unit, word in _UNITS.items() if re.search(f"(?:{word})$", name)), None)
+
+
 def _spaced(text: str, decimal_comma: bool) -> str:
     text = _CELL_ERROR.sub("", text).replace(",", "." if decimal_comma else " ")
     for mark in ';"|':
@@ -100,13 +121,24 @@ def _spaced(text: str, decimal_comma: bool) -> str:
 
 
 def _header(titles: list[str], width: int) -> tuple[str, ...]:
-    for title in reversed(titles):
-        plain = re.sub(r" *[\[(](\w+)[\])]", r"_\1", title.lower())
-        plain = re.sub(r"^[#%/ ]+|\"", "", plain)
-        cells = re.split(r"[,;\t|]" if re.search(r"[,;\t|]", plain) else r"\s+", plain)
-        names = tuple(cell.strip() for cell in cells if cell.strip())
-        if len(names) == width:
-            return names
-        if len(names) == width - 1 and not cells[0]:  # pandas leaves its index unnamed.
-            return ("", *names)
-    return ()
+    """The last line with a cell for each column, preferring one that names the time."""
+    lines = [_cells(title, width) for title in titles]
+    fitting = [i for i, cells in enumerate(lines) if len(cells) == width]
+    timed = [i for i in fitting if any(map(is_time, lines[i]))]
+    if not fitting:
+        return ()
+    row = (timed or fitting)[-1]
+    below = lines[row + 1] if row + 1 < len(lines) else []
+    units = [cell for cell in below if re.fullmatch(_ANY_UNIT, f"_{cell.lstrip('_')}")]
+    if len(units) != 1 or len(below) > width or any(map(_NUMBER.fullmatch, below)):
+        return tuple(lines[row])
+    return tuple(f"{n}_{units[0]}" if is_time(n) and not unit_of(n) else n for n in lines[row])
+
+
+def _cells(title: str, width: int) -> list[str]:
+    plain = re.sub(r" *[\[(](\w+)[\])]", r"_\1", title.lower())
+    plain = re.sub(r"^[#%/ ]+|\"", "", plain)
+    cells = re.split(r"[,;\t|]" if re.search(r"[,;\t|]", plain) else r"\s+", plain)
+    names = [cell.strip() for cell in cells if cell.strip()]
+    is_pandas = names and len(names) == width - 1 and not cells[0]  # It leaves its index unnamed.
+    return ["", *names] if is_pandas else names

@@ -80,17 +80,23 @@ def _events(sequence: Sequence, progress: Progress) -> Iterator[Problem]:
         until = max(ms, -((stream.offset_us - previous_us) // US_PER_MS))
         if until > len(stream.table):
             yield Problem("index", f"{stream.table.label} ends before the events do")
-        entries = stream.table.read(ms, until)
-        edges = stream.offset_us + US_PER_MS * np.arange(ms, ms + len(entries))
-        yield from _wrong_entries(
-            sequence, stream.table, ms, entries, edges, first + np.searchsorted(events.t, edges)
-        )
+        for row, entries, edges in _table_blocks(stream.table, stream.offset_us, ms, until):
+            exact = first + np.searchsorted(events.t, edges)
+            yield from _wrong_entries(sequence, stream.table, row, entries, edges, exact)
         ms = until
         progress(len(events) * stream.t.dtype.itemsize)
-    tail = stream.table.read(ms)
-    edges = stream.offset_us + US_PER_MS * np.arange(ms, ms + len(tail))
-    exact = np.where(edges > previous_us, len(stream), stream.index_at(previous_us))
-    yield from _wrong_entries(sequence, stream.table, ms, tail, edges, exact)
+    for row, entries, edges in _table_blocks(stream.table, stream.offset_us, ms, len(stream.table)):
+        exact = np.where(edges > previous_us, len(stream), stream.index_at(previous_us))
+        yield from _wrong_entries(sequence, stream.table, row, entries, edges, exact)
+
+
+def _table_blocks(
+    table: Column, offset_us: int, start: int, stop: int
+) -> Iterator[tuple[int, NDArray[Any], NDArray[Any]]]:
+    """The first row, entries and times of each block; a long silence has millions of rows."""
+    for row in range(start, min(stop, len(table)), PACKET_EVENTS):
+        entries = table.read(row, min(row + PACKET_EVENTS, stop))
+        yield row, entries, offset_us + US_PER_MS * np.arange(row, row + len(entries))
 
 
 def _wrong_entries(
@@ -142,9 +148,7 @@ def _frame_tables(sequence: Sequence, frames: Frames) -> Iterator[Problem]:
         exact = np.array([stream.index_at(int(t_us)) for t_us in frames.t_us])
         yield from _wrong_entries(sequence, table, 0, table.read(), frames.t_us, exact)
     table = Column(frames.file, f"time_to_{stem}")
-    for first in range(0, len(table), PACKET_EVENTS):
-        entries = table.read(first, first + PACKET_EVENTS)
-        edges = stream.offset_us + US_PER_MS * np.arange(first, first + len(entries))
+    for first, entries, edges in _table_blocks(table, stream.offset_us, 0, len(table)):
         if (wrong := entries != np.searchsorted(frames.t_us, edges, side="right")).any():
             row = first + np.argmax(wrong)
             yield Problem("index", f"{table.label}[{row}] does not match the frames' times")

@@ -12,6 +12,7 @@ from evreef_data.errors import InputError
 from evreef_data.streams import Flow
 
 MAX_MARGIN_PX = 3  # Stonefish's colour images are widened to a multiple of 4.
+MAX_MAGNITUDE = 1e9  # Of a depth or a flow; more counts as infinite.
 GRAY_AND_COLOUR = ("gray", "colour")
 # A point whose velocity changes by more than this between frames has met another surface.
 JUMP_PX, JUMP_SHARE = 1.0, 0.25
@@ -33,7 +34,10 @@ ROLES = {encoding: row[0] for encoding, row in _ENCODINGS.items()}
 
 
 def pixels_of(image: Any, size: tuple[int, int]) -> NDArray[Any]:
-    """(H, W) or (H, W, channels), cropped about its middle to `size`; colour as RGB."""
+    """(H, W) or (H, W, channels), cropped about its middle to `size`; colour as RGB.
+
+    A pixel with NaN or infinity, as ROS marks what is unknown, becomes 0.
+    """
     width, height = size
     try:
         _, kind, channels, kept = _ENCODINGS[image.encoding]
@@ -46,13 +50,16 @@ def pixels_of(image: Any, size: tuple[int, int]) -> NDArray[Any]:
         raise InputError(f"events: an image is cut short, or is not {width}x{height}") from None
     left = (image.width - width) // 2
     pixels = pixels[:, left : left + width][..., kept]
+    if kind == "f4" and not (known := np.abs(pixels) < MAX_MAGNITUDE).all():
+        pixels = np.where(known if pixels.ndim == 2 else known.all(-1, keepdims=True), pixels, 0)
     return (pixels >> 8).astype(np.uint8) if kind == "u2" else pixels
 
 
 def camera_of(info: Any, size: tuple[int, int], is_bridge: bool) -> Camera | None:
     """None for an uncalibrated camera, or a lens that is not plumb-bob."""
     k, d = (info.k, info.d) if hasattr(info, "k") else (info.K, info.D)
-    if not (k[0] > 0 and k[4] > 0) or (d.any() and info.distortion_model != "plumb_bob"):
+    is_plumb_bob = info.distortion_model in ("plumb_bob", "rational_polynomial") and not d[5:].any()
+    if not (k[0] > 0 and k[4] > 0 and (is_plumb_bob or not d.any())):
         return None
     shift = 0.5 * is_bridge  # Stonefish puts pixel centres at half-integers.
     left = (info.width - size[0]) // 2

@@ -1,21 +1,21 @@
 """Streaming a bag's event arrays, frames and labels into a sequence."""
 
-import json
 import logging
 from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, TypedDict
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from evreef_data.errors import InputError
+from evreef_data.errors import InputError, naming
 from evreef_data.events import US_PER_S, Events
 from evreef_data.messages import microseconds_from_ns, stamp_ns, unpack_events
-from evreef_data.poses import Trajectory
+from evreef_data.poses import MAX_POSITION_M, Trajectory
 from evreef_data.writer import SequenceWriter
 from evreef_export.bag_frames import displacement, pixels_of
 from evreef_export.bags import Bag, Message
@@ -25,6 +25,18 @@ MAX_FLOW_PERIODS = 3.5  # Velocities that lie further apart say too little about
 
 _INTERVALS = ("events", "exact", "velocity")  # From our simulator, these last a frame.
 _INSTANTS = ("gray", "colour", "depth", "instances", "odometry")
+_Entry = Annotated[float, msgspec.Meta(ge=-1000, le=1000)]
+_Row = tuple[_Entry, _Entry, _Entry, _Entry]
+
+
+class _Props(TypedDict, total=False):
+    """What our simulator says of a flight."""
+
+    seed: int
+    settings: dict[str, Any]
+    gray_gain: float
+    body_from_camera: tuple[_Row, _Row, _Row, _Row]
+    instances: list[dict[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -172,13 +184,12 @@ class _Labels:
         writer, path = self._writer, self._reading.path
         if self._flow_end_us is not None:
             self._add_blank_flow(self._flow_end_us)
-        if self._imu:
-            rows = np.reshape(self._imu, (-1, 7))
+        if len(rows := self._sound_rows("imu", self._imu, 7)):
             writer.add_imu(rows[:, 0], rows[:, 1:4], rows[:, 4:])
         mount = self._props.pop("body_from_camera", None)
-        if self._odometry and np.shape(mount) == (4, 4):
-            rows = np.reshape(self._odometry, (-1, 8))
-            body = Trajectory(rows[:, 0] / US_PER_S, rows[:, 1:4], rows[:, 4:])
+        if mount and len(rows := self._sound_rows("odometry", self._odometry, 8)) > 1:
+            with naming(f"{path}: {self._reading.topics['odometry']}"):
+                body = Trajectory(rows[:, 0] / US_PER_S, rows[:, 1:4], rows[:, 4:])
             writer.add_poses(Trajectory.from_matrices(body.t_s, body.matrices(body.t_s) @ mount))
         writer.props.update(self._props | writer.props)
         if self._skipped:
@@ -202,11 +213,24 @@ class _Labels:
         if len(starts_us) and starts_us[0] < end_us:
             self.start_us, self._end_us = int(starts_us[0]), end_us
 
+    def _sound_rows(self, role: str, values: array, width: int) -> NDArray[np.float64]:
+        """Each is a time and readings."""
+        rows = np.reshape(values, (-1, width))
+        sound = (np.abs(rows[:, 1:]) < MAX_POSITION_M / 2).all(axis=1)
+        if not sound.all():
+            text = "%s: left out %d messages on %s that hold NaN or absurd values"
+            logging.warning(text, self._reading.path, (~sound).sum(), self._reading.topics[role])
+        return rows[sound]
+
     def _read_props(self, text: str) -> None:
         try:
-            self._props = dict(json.loads(text))
-        except (ValueError, TypeError):
-            logging.warning("%s: left out its props, which are not JSON", self._reading.path)
+            self._props = dict(msgspec.json.decode(text, type=_Props))
+        except (ValueError, RecursionError) as error:
+            logging.warning("%s: left out its props: %.200s", self._reading.path, error)
+            return
+        turn = np.array(self._props.get("body_from_camera", np.eye(4)))[:3, :3]
+        if not (np.allclose(turn @ turn.T, np.eye(3), atol=1e-3) and np.linalg.det(turn) > 0):
+            raise InputError(f"{self._reading.path}: `body_from_camera` in its props is no pose")
 
     def _add_image(self, role: str, t_us: int, last_us: int | None, pixels: NDArray[Any]) -> None:
         writer = self._writer
@@ -214,8 +238,6 @@ class _Labels:
             self._add_exact(t_us, np.moveaxis(pixels[..., :2], -1, 0), pixels[..., 2] > 0)
         elif role == "velocity":
             planes = np.array(np.moveaxis(pixels, -1, 0), np.float32, order="C")
-            if not np.isfinite(planes).all():
-                planes[:, ~np.isfinite(planes).all(axis=0)] = 0
             if self._reading.is_ours:  # Ours is the mean over the interval.
                 self._add_exact(t_us, planes * (self._period_us / US_PER_S), np.logical_or(*planes))
             else:

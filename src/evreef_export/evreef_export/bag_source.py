@@ -6,6 +6,7 @@ from pathlib import Path, PurePosixPath
 from posixpath import commonpath, dirname
 from typing import Any
 
+from evreef_data.camera import require_sensor_size
 from evreef_data.errors import InputError
 from evreef_data.messages import EVENT_DEFINITION, unpack_events
 from evreef_export.bag_frames import GRAY_AND_COLOUR, MAX_MARGIN_PX, ROLES, camera_of
@@ -138,6 +139,7 @@ def _array_source(bag: Bag, topic: Topic, options: Options) -> Source:
     size = (width, height) if width and height else options.sensor_size
     if size is None:
         raise InputError(f"{bag.path}: does not state the sensor's size; give --sensor-size WxH")
+    require_sensor_size(*size, bag.path)
     finder = _Finder(bag, topic.name, size)
     topics = {"events": topic.name, **finder.images(options)}
     if imu := finder.only(finder.of_type("sensor_msgs/msg/Imu")):
@@ -153,5 +155,7 @@ def _array_source(bag: Bag, topic: Topic, options: Options) -> Source:
     folders = {dirname(name) for name in topics.values()}
     infos = [t for t in finder.fitting("sensor_msgs/msg/CameraInfo") if dirname(t) in folders]
     camera = camera_of(finder.first(infos[0]), size, is_bridge) if infos else None
+    if infos and not camera:
+        logging.warning("%s: left out %s: no plumb-bob calibration", bag.path, infos[0])
     reading = Reading(bag.path, topics, size, is_ours, is_bridge, options.mend)
     return Source(f"bag, {topic.type}", reading, size, camera, props={"topics": topics})

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 
 from evreef_data.config import read_yaml
 from evreef_data.errors import InputError, require_extra
-from evreef_export.images import numbered
+from evreef_data.paths import numbered
 from evreef_export.salvage import Link, Salvage
 
 
@@ -132,7 +132,7 @@ class Bag:
     def _open(self, stack: ExitStack) -> list[Any]:
         if self.path.is_file():
             return [self._open_file(self.path, stack)]
-        files = numbered(self.path, "*.db3") + numbered(self.path, "*.mcap")
+        files = numbered(self.path, ".db3") + numbered(self.path, ".mcap")
         cause = "a log of unsaved writes lies beside it"
         if not any(map(_has_log, files)):
             try:

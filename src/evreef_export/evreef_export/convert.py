@@ -8,8 +8,10 @@ from pathlib import Path
 from tqdm import tqdm
 
 from evreef_data import layout
+from evreef_data.camera import require_sensor_size
 from evreef_data.errors import InputError
 from evreef_data.events import Events
+from evreef_data.paths import require_apart
 from evreef_data.writer import SequenceWriter
 from evreef_export.sorting import sorted_on_disk
 from evreef_export.source import Options, Source
@@ -49,45 +51,57 @@ def convert(
     """Write whatever `source` holds as the sequence `output`."""
     path, output, options = Path(source), Path(output), options or Options()
     require_apart(path, output)
-    opened = open_source(path, options)
+    try:
+        opened = open_source(path, options)
+        try:
+            _write(opened, path, output, options, force, bar, on_disk=False)
+        except _OutOfOrderError:
+            _write(opened, path, output, options, force, bar, on_disk=True)
+    except InputError as error:
+        subject, _, cause = str(error).partition(": ")
+        if subject in ("events", "camera"):  # Their classes do not know where they came from.
+            raise InputError(f"{path}: {cause}") from None
+        raise
+
+
+def _write(
+    opened: Source,
+    path: Path,
+    output: Path,
+    options: Options,
+    force: bool,
+    bar: bool,
+    on_disk: bool,
+) -> None:
     size = opened.size or options.sensor_size
     if size is None:
         raise InputError(f"{path}: does not state the sensor's size; give --sensor-size WxH")
     if options.sensor_size not in (None, size):
         raise InputError(f"{path}: states a {size[0]}x{size[1]} sensor; leave out --sensor-size")
+    require_sensor_size(*size, path)
     props = {"source": path.resolve().name, "source_format": opened.format, **opened.props}
-
-    def write(on_disk: bool) -> None:
-        hidden = None if bar else True
-        with (
-            SequenceWriter(output, opened.camera or size, props, force) as writer,
-            tqdm(
-                None,
-                "Converting",
-                opened.event_count,
-                unit=" events",
-                unit_scale=True,
-                disable=hidden,
-            ) as progress,
-        ):
-            packets = _checked(opened.read(writer), path, size, progress.update)
-            if on_disk:
-                packets = sorted_on_disk(packets, size, writer.folder)
-            was_sorted = _add_sorted(packets, writer) and not on_disk
-            if not writer.event_count and not layout.is_sequence(path):
-                raise InputError(f"{path}: holds no camera events")
-            if not was_sorted:
-                writer.props["events_were_unsorted"] = True
-                logging.warning("%s: events were out of time order; sorted them", path)
-
-    try:
+    hidden, total = None if bar else True, opened.event_count
+    with (
+        SequenceWriter(output, opened.camera or size, props, force) as writer,
+        tqdm(
+            None, "Converting", total, unit=" events", unit_scale=True, disable=hidden
+        ) as progress,
+    ):
+        packets = _checked(opened.read(writer), path, size, progress.update)
+        if on_disk:
+            packets = sorted_on_disk(packets, size, writer.folder)
         try:
-            write(on_disk=False)
-        except _OutOfOrderError:
-            write(on_disk=True)
-    except InputError as error:
-        cause = str(error).removeprefix("events: ")
-        raise InputError(f"{path}: {cause}" if cause != str(error) else cause) from None
+            was_sorted = _add_sorted(packets, writer) and not on_disk
+        except InputError as error:  # What a writer refuses is the source's fault.
+            subject, _, cause = str(error).partition(": ")
+            if subject == str(writer.path) or subject.startswith(str(writer.folder)):
+                raise InputError(f"{path}: {cause}") from None
+            raise
+        if not writer.event_count and not layout.is_sequence(path):
+            raise InputError(f"{path}: holds no camera events")
+        if not was_sorted:
+            writer.props["events_were_unsorted"] = True
+            logging.warning("%s: events were out of time order; sorted them", path)
 
 
 def open_source(path: Path, options: Options) -> Source:
@@ -102,11 +116,6 @@ def open_source(path: Path, options: Options) -> Source:
             "%s: %s fixes the unit of time; --time-unit is not used", path, source.format
         )
     return source
-
-
-def require_apart(source: Path, output: Path) -> None:
-    if source.resolve().is_relative_to(output.resolve()):
-        raise InputError(f"{output}: writing there would replace the source")
 
 
 def _importer(path: Path) -> str:
@@ -134,11 +143,10 @@ def _importer(path: Path) -> str:
 def _checked(
     packets: Iterator[Events], path: Path, size: tuple[int, int], progress: Callable[[int], object]
 ) -> Iterator[Events]:
-    for packet in packets:
+    for packet in filter(len, packets):
         packet.require_inside(*size, path)
         progress(len(packet))
-        if len(packet):
-            yield packet
+        yield packet
 
 
 def _add_sorted(packets: Iterator[Events], writer: SequenceWriter) -> bool:

@@ -10,11 +10,12 @@ from evreef_data import layout
 from evreef_data.errors import InputError
 from evreef_data.events import US_PER_MS, US_PER_S, Events
 from evreef_data.flo import read_flo
+from evreef_data.paths import numbered
 from evreef_data.sequence import read_npz
 from evreef_data.writer import SequenceWriter
 from evreef_export import parts
 from evreef_export.dsec import open_blinkflow, open_dsec
-from evreef_export.images import numbered, read_image
+from evreef_export.images import read_image
 from evreef_export.mvsec import open_mvsec
 from evreef_export.source import Options, Source, Unwrapper, row_blocks
 
@@ -85,8 +86,8 @@ def _v2e_events(path: Path) -> Iterator[Events]:
 
 def open_ueof(path: Path) -> Source:
     root = path.parent
-    images, flows = numbered(root / "images", "*.png"), numbered(root / "gt_flow", "*.flo")
-    depths, stamps = numbered(root / "depth", "*.png"), root / "image_timestamps.txt"
+    images, flows = numbered(root / "images", ".png"), numbered(root / "gt_flow", ".flo")
+    depths, stamps = numbered(root / "depth", ".png"), root / "image_timestamps.txt"
     t_us = parts.read_times(stamps, 1, US_PER_MS)[:, 0]
     for files in filter(None, (images, depths)):
         parts.require_count(stamps, len(t_us), files)

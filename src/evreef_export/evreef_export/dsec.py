@@ -8,10 +8,11 @@ import numpy as np
 
 from evreef_data.errors import InputError
 from evreef_data.events import US_PER_MS, Events
+from evreef_data.paths import numbered
 from evreef_data.streams import Flow
 from evreef_data.writer import SequenceWriter
 from evreef_export import parts
-from evreef_export.images import numbered, read_flow_png, read_image
+from evreef_export.images import read_flow_png, read_image
 from evreef_export.source import Options, Source, row_blocks
 
 RECTIFY_MAP = "rectify_map.h5"
@@ -25,8 +26,8 @@ def open_dsec(path: Path, options: Options) -> Source:
     folder = path.absolute().parent
     is_left = folder.parts[-2:] == ("events", "left") or folder.name == "events_left"
     root = folder.parent if folder.name == "events_left" or not is_left else folder.parents[1]
-    flows = numbered(root / FLOW_FOLDER, "*.png") if is_left else []
-    images = numbered(root / IMAGE_FOLDER, "*.png") if is_left else []
+    flows = numbered(root / FLOW_FOLDER, ".png") if is_left else []
+    images = numbered(root / IMAGE_FOLDER, ".png") if is_left else []
     table = size = None
     if (folder / RECTIFY_MAP).exists():
         with parts.reading_hdf5(folder / RECTIFY_MAP) as file:
@@ -73,9 +74,7 @@ def open_dsec(path: Path, options: Options) -> Source:
 
 def open_blinkflow(path: Path, options: Options) -> Source:
     folder = path.absolute().parent
-    flows = (
-        numbered(folder.parent / "forward_flow", "*.npy") if folder.name == "events_left" else []
-    )
+    flows = numbered(folder.parent / "forward_flow", ".npy") if folder.name == "events_left" else []
     window_us = (options.flow_ms or WINDOW_MS) * US_PER_MS
     if flows and options.flow_ms is None and _count(path):
         with parts.reading_hdf5(path) as file:

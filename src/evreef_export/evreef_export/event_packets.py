@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from evreef_data.errors import InputError
 from evreef_data.events import Events
-from evreef_data.messages import microseconds_from_ns
+from evreef_data.messages import NS_PER_US, microseconds_from_ns
 from evreef_data.writer import SequenceWriter
 from evreef_export.bags import Bag, Topic
 from evreef_export.prophesee import Evt3Decoder
@@ -37,13 +37,11 @@ def packet_source(bag: Bag, topic: str) -> Source:
         raise InputError(f"{path}: {topic} has the unknown encoding {first.encoding!r}")
 
     def read(writer: SequenceWriter) -> Iterator[Events]:
-        evt3 = Evt3Decoder() if first.encoding == "evt3" else None
+        decode, word_bytes = DECODERS.get(first.encoding) or (_evt3(), 1)
         with Bag(path) as bag:
             for packet in _packets(bag, topic):
-                if evt3:
-                    yield evt3(packet.events)
-                    continue
-                decode, word_bytes = DECODERS[first.encoding]
+                if packet.encoding != first.encoding:
+                    raise InputError(f"{path}: packet {packet.seq} changes the encoding")
                 if len(packet.events) % word_bytes or packet.is_bigendian:
                     raise InputError(f"{path}: packet {packet.seq} is truncated or big-endian")
                 yield decode(packet.events.view(f"<u{word_bytes}"), int(packet.time_base))
@@ -64,8 +62,15 @@ def _first(bag: Bag, topic: str) -> Any:
     raise InputError(f"{bag.path}: truncated: the messages on {topic} are missing")
 
 
+def _evt3() -> Callable[[NDArray[Any], int], Events]:
+    """Its words hold the whole time, and may run on from one packet into the next."""
+    decoder = Evt3Decoder()
+    return lambda data, _: decoder(data)
+
+
 def _mono(words: NDArray[Any], base_ns: int) -> Events:
-    t_us = microseconds_from_ns((words & 0xFFFFFFFF).astype(np.int64) + base_ns)
+    base_us, rest_ns = divmod(base_ns, NS_PER_US)
+    t_us = microseconds_from_ns((words & 0xFFFFFFFF).astype(np.int64) + rest_ns) + base_us
     return Events(words >> 32 & 0xFFFF, words >> 48 & 0x7FFF, t_us, words >> 63)
 
 

@@ -13,10 +13,10 @@ from evreef_data.chunks import SMALL, ChunkFile, pack
 from evreef_data.errors import InputError
 from evreef_data.events import US_PER_MS
 from evreef_data.flo import write_flo
+from evreef_data.paths import require_apart
 from evreef_data.sequence import Sequence
 from evreef_data.staging import staged
 from evreef_export import dsec
-from evreef_export.convert import require_apart
 from evreef_export.images import write_flow_png
 
 MARKER = ".evreef-export"  # Lets --force tell an earlier export from a real dataset.
@@ -38,7 +38,7 @@ def export(
     """
     if layout not in ("dsec", "flo"):
         raise InputError(f"unknown layout {layout!r}; choose dsec or flo")
-    require_apart(Path(sequence), Path(output))
+    require_apart(sequence, output)
     hidden = None if bar else True
     stage = staged(Path(output), force=force, replaceable=_is_export, kind="an earlier export")
     with Sequence(sequence) as opened, stage as root:

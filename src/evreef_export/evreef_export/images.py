@@ -1,6 +1,5 @@
 """Image files of public datasets."""
 
-import re
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +14,6 @@ from evreef_data.writer import SequenceWriter
 PNG_ZERO = 32768
 PNG_STEPS_PER_PX = 128
 _PNG_DEPTH_AND_COLOUR = slice(24, 26)
-
-
-def numbered(folder: Path, pattern: str) -> list[Path]:
-    """Visible files in the order of the numbers in their names."""
-    files = [path for path in folder.glob(pattern) if not path.name.startswith(".")]
-    return sorted(files, key=lambda path: [int(n) for n in re.findall(r"\d+", path.stem)])
 
 
 def read_image(path: Path) -> Image.Image:

@@ -14,7 +14,6 @@ from evreef_data.events import Events
 from evreef_data.writer import SequenceWriter
 
 PACKET_EVENTS = 1 << 19
-US_PER_UNIT = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,5 +1,6 @@
 """Events in text and CSV files."""
 
+import logging
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,28 +12,18 @@ from numpy.typing import NDArray
 from evreef_data.camera import MAX_SIDE_PX
 from evreef_data.errors import InputError
 from evreef_data.events import Events
-from evreef_data.text import TextTable
-from evreef_export.source import US_PER_UNIT, Options, Source
+from evreef_data.text import US_PER_UNIT, TextTable, is_time, unit_of
+from evreef_export.source import Options, Source
 
 USUAL_ORDERS = ("txyp", "xytp", "xypt")
-NAMES = {
-    "t": r"t|ts|time ?(stamps?)?",
-    "x": r"x|col(umn)?",
-    "y": r"y|row",
-    "p": r"p|pol(arity)?|on",
-}
-UNITS = {
-    "s": r"s|secs?|seconds?",
-    "ms": r"ms|milliseconds?",
-    "us": r"[uµμ]s|usecs?|microseconds?",
-    "ns": r"ns|nsecs?|nanoseconds?",
-}
+NAMES = {"x": r"x|col(umn)?", "y": r"y|row", "p": r"p|pol(arity)?|on"}
 
 
 def open_text(path: Path, options: Options) -> Source:
     table = TextTable.open(path, min_width=3)
     if table.width < 4:
-        raise InputError(f"{path}: holds no camera events: expected rows of t, x, y and p")
+        first = f", but line {len(table.titles) + 1} has 3 numbers" if table.width else ""
+        raise InputError(f"{path}: holds no camera events: expected rows of t, x, y and p{first}")
     head = next(table.blocks())
     if options.columns:
         names = re.findall(r"[^, ]", options.columns.lower())
@@ -43,11 +34,13 @@ def open_text(path: Path, options: Options) -> Source:
         at = {name: names.index(name) for name in "txyp"}
     else:
         at = _named_columns(table.names) or _evident_columns(path, head)
-    has_point = "." in table.first_row[at["t"]] or bool((head[:, at["t"]] % 1 > 0).any())
-    unit = options.time_unit or _named_unit(table.names[at["t"]] if table.names else "")
-    if unit is None and not has_point:
+    unit = options.time_unit or unit_of(table.names[at["t"]] if table.names else "")
+    # Not by a decimal point: `np.savetxt` gives one to whole microseconds as well.
+    if unit is None and (np.floor(head[:, at["t"]]) == head[:, at["t"]]).all():
         raise InputError(f"{path}: times are whole numbers of no stated unit; give --time-unit")
     us_per_unit = US_PER_UNIT[unit or "s"]
+
+    _require_pixels(path, head[:, [at["x"], at["y"]]])
 
     def read(_: object) -> Iterator[Events]:
         for rows in table.blocks():
@@ -69,11 +62,8 @@ def _named_columns(names: tuple[str, ...]) -> dict[str, int] | None:
         key: [i for i, name in enumerate(names) if re.fullmatch(rf"({pattern})([_ /].*)?", name)]
         for key, pattern in NAMES.items()
     }
+    at["t"] = [i for i, name in enumerate(names) if is_time(name)]
     return {key: i[0] for key, i in at.items()} if all(len(i) == 1 for i in at.values()) else None
-
-
-def _named_unit(name: str) -> str | None:
-    return next((unit for unit, word in UNITS.items() if re.search(rf"[_ /]({word})$", name)), None)
 
 
 def _evident_columns(path: Path, rows: NDArray[Any]) -> dict[str, int]:
@@ -89,6 +79,18 @@ def _evident_columns(path: Path, rows: NDArray[Any]) -> dict[str, int]:
         return bool(are_pixels), bool(np.sum(steps > 0) > 4 * np.sum(steps < 0))
 
     return max(possible, key=merit)
+
+
+def _require_pixels(path: Path, xy: NDArray[Any]) -> None:
+    """Undistorted coordinates may be fractions, but then not only those below 9."""
+    fractions = xy[np.floor(xy) < xy]
+    if len(fractions) and np.abs(fractions).max() < MAX_SIDE_PX / 1000:
+        raise InputError(
+            f"{path}: the coordinate {fractions[0]:g} is no pixel; "
+            "write pixels without a thousands separator"
+        )
+    if len(fractions):
+        logging.warning("%s: rounded the coordinates to whole pixels", path)
 
 
 def _is_polarity(column: NDArray[Any]) -> bool:

@@ -1,6 +1,5 @@
 """Predictions on disk, and the windows that their fields span."""
 
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -13,6 +12,7 @@ from evreef_data.chunks import FLOW, ChunkFile, Column, open_hdf5, pack
 from evreef_data.errors import InputError
 from evreef_data.events import Events
 from evreef_data.flo import read_flo
+from evreef_data.paths import numbered
 from evreef_data.sequence import Sequence
 
 WINDOW_US = 50_000
@@ -74,7 +74,7 @@ def read_prediction(
         return str(file), flow
 
     if path.is_dir() and not (path / layout.FLOW.file).exists():
-        files = sorted(filter(_is_flo, path.iterdir()), key=_natural_order)
+        files = numbered(path, ".flo")
         if not files:
             raise InputError(f"{path}: holds neither {layout.FLOW.file} nor .flo files")
         require_count(len(files), path)
@@ -90,13 +90,3 @@ def read_prediction(
             )
         require_count(len(flows), source)
         yield ((f"{source}: field {i}", flows.read(i, i + 1)[0]) for i in range(windows))
-
-
-def _is_flo(file: Path) -> bool:
-    return file.suffix.lower() == ".flo" and not file.name.startswith(".")
-
-
-def _natural_order(file: Path) -> list[str | int]:
-    """So that 10.flo follows 9.flo."""
-    parts = re.split(r"(\d+)", file.stem.lower())
-    return [int(part) if i % 2 else part for i, part in enumerate(parts)]

@@ -8,15 +8,13 @@ from collections import deque
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
-from xml.parsers import expat
 
-from evreef_data.errors import InputError
+from evreef_data.errors import InputError, naming
+from evreef_data.markup import read_xml
 from evreef_scene.elements import text
 
 MAX_XML_BYTES = 32 << 20  # Over all included files and substituted text.
-MAX_XML_DEPTH = 32
 MAX_INCLUDES = 10_000
 MAX_INCLUDE_DEPTH = 32
 MAX_EXPRESSION_CHARS = 256
@@ -77,23 +75,6 @@ def _value(node: ast.expr) -> float:
     raise ValueError(f"`{ast.unparse(node)}` is not arithmetic")
 
 
-class _Builder(ElementTree.TreeBuilder):
-    depth = 0
-
-    def start(self, tag: str, attrs: dict[str, str], /) -> Element:
-        self.depth += 1
-        if self.depth > MAX_XML_DEPTH:
-            raise InputError(f"nested deeper than the limit of {MAX_XML_DEPTH}")
-        return super().start(tag, attrs)
-
-    def end(self, tag: str, /) -> Element:
-        self.depth -= 1
-        return super().end(tag)
-
-    def doctype(self, name: str, public: str | None, system: str | None) -> None:
-        raise InputError("a scene cannot have a DOCTYPE")
-
-
 class _Expander:
     def __init__(
         self, data_dir: Path, packages: Mapping[str, Path | str], params: Mapping[str, str]
@@ -114,13 +95,11 @@ class _Expander:
                 if element.tag != "include":
                     root.append(element)
                     continue
-                try:
+                with naming(chain[-1]):
                     file = self._data_dir / text(element, "file")
                     self._admit(file, chain)
                     passed = reversed(element.findall("arg"))  # The first of a name counts.
                     values = {text(arg, "name"): text(arg, "value") for arg in passed}
-                except InputError as error:
-                    raise InputError(f"{chain[-1]}: {error}") from None
                 queue.append(((*chain, file), values))
         return root
 
@@ -141,25 +120,18 @@ class _Expander:
             raise InputError(f"the scene is larger than the limit of {MAX_XML_BYTES >> 20} MB")
 
     def _read(self, path: Path, args: Mapping[str, str]) -> Element:
-        try:
+        with naming(path):
             if not path.is_file():
                 raise InputError("no such file")
             self._spend(path.stat().st_size)
-            parser = ElementTree.XMLParser(target=_Builder())
-            root = ElementTree.fromstring(path.read_bytes(), parser)
+        root = read_xml(path)
+        with naming(path):
             if root.tag != "scenario":
                 raise InputError(f"the root is <{root.tag}>, not <scenario>")
             for element in root.iter():
                 for key, value in element.items():
                     if "$" in value:
                         element.set(key, self._substitute(value, args, path))
-        except ElementTree.ParseError as error:
-            cause = expat.ErrorString(error.code)
-            raise InputError(f"{path}:{error.position[0]}: not valid XML: {cause}") from None
-        except OSError as error:
-            raise InputError(f"{path}: {error.strerror}") from None
-        except (ValueError, LookupError) as error:  # Ours, or an encoding that expat lacks.
-            raise InputError(f"{path}: {error}") from None
         return root
 
     def _substitute(self, value: str, args: Mapping[str, str], path: Path) -> str:

@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from evreef_data.errors import InputError
+from evreef_data.errors import InputError, naming
 from evreef_scene.elements import (
     child,
     colour,
@@ -58,10 +58,8 @@ def scene_from_xml(
     """From an expanded `<scenario>`. `meshes` stand in for the files of those names."""
     data_dir = Path(data_dir)
     known = {data_dir / name: mesh for name, mesh in (meshes or {}).items()}
-    try:
+    with naming(source):
         return _Reader(root, Solids(root, data_dir, known)).scene(source)
-    except InputError as error:
-        raise InputError(f"{source}: {error}") from None
 
 
 class _Reader:

@@ -8,9 +8,8 @@ from evreef.emulate.footage import Footage
 from evreef_data.errors import InputError
 from evreef_data.events import US_PER_S
 from evreef_data.poses import Trajectory
-from evreef_data.text import TextTable
+from evreef_data.text import US_PER_UNIT, TextTable, is_time, unit_of
 
-UNITS_S = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 MAX_GAP_S = 10.0
 POSE_SLACK_S = 1e-3  # For stamps that a file rounded.
 
@@ -57,8 +56,7 @@ def aligned(poses: Trajectory, start_s: float, t_us: np.ndarray, source: object)
 
 def _read_times(path: Path, count: int, unit: str | None) -> np.ndarray:
     table = TextTable.open(path)
-    stems = [name.partition("_")[0] for name in table.names]
-    named = [i for i, stem in enumerate(stems) if stem in ("t", "ts", "time", "timestamp", "stamp")]
+    named = [i for i, name in enumerate(table.names) if is_time(name)]
     if table.width != 1 and len(named) != 1:
         raise InputError(f"{path}: expected one time on each line, or a column headed `time`")
     column = named[0] if named else 0
@@ -67,10 +65,10 @@ def _read_times(path: Path, count: int, unit: str | None) -> np.ndarray:
         raise InputError(f"{path}: {len(times)} timestamps for {count} frames")
     if not (finite := np.isfinite(times)).all():
         raise InputError(f"{path}: timestamp {np.argmin(finite) + 1} is not a finite number")
-    stated = table.names[column].rpartition("_")[2] if table.names else ""
-    if unit and stated in UNITS_S and unit != stated:
+    stated = unit_of(table.names[column]) if table.names else None
+    if unit and stated and unit != stated:
         raise InputError(f"{path}: its header says {stated}, but --time-unit says {unit}")
-    unit = unit or (stated if stated in UNITS_S else None)
+    unit = unit or stated
     if unit is None and np.diff(times).min() >= 1:
         raise InputError(f"{path}: times are whole units apart; give --time-unit s, ms, us or ns")
-    return times * UNITS_S[unit or "s"]
+    return times * (US_PER_UNIT[unit or "s"] / US_PER_S)

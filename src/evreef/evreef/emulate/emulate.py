@@ -20,6 +20,7 @@ from evreef_data.camera import Camera
 from evreef_data.config import to_config
 from evreef_data.errors import InputError
 from evreef_data.events import US_PER_S, Events
+from evreef_data.paths import require_apart
 from evreef_data.poses import Trajectory, read_tum
 from evreef_data.streams import Flow
 from evreef_data.writer import SequenceWriter
@@ -73,8 +74,7 @@ def emulate(
     if unused := [key for key in changed if key not in USED_SETTINGS]:
         logging.warning("These settings have no effect on emulate: %s.", ", ".join(unused))
     for source in filter(None, (frames, depth)):
-        if Path(source).resolve().is_relative_to(Path(output).resolve()):
-            raise InputError(f"{output}: holds the input; name another folder")
+        require_apart(source, output)
 
     with open_footage(Path(frames)) as footage:
         if depth and not (trajectory or footage.trajectory):
@@ -124,6 +124,8 @@ def _camera(footage: Footage, settings: Settings, given: Camera | None) -> Camer
             f"{footage.path}: frames are {footage.size[0]}x{footage.size[1]}, "
             f"but the calibration is for {given.width}x{given.height}"
         )
+    if any(settings.distortion) and (given or not settings.fov_deg):
+        raise InputError("the setting `distortion` needs --fov, and a calibration brings its own")
     if given or not settings.fov_deg:
         return given or footage.camera
     return replace(Camera.from_fov(*footage.size, settings.fov_deg), distortion=settings.distortion)

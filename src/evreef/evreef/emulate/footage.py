@@ -1,12 +1,9 @@
 """Reading frames and depth from a video, folders of files, or a sequence."""
 
-import itertools
 import logging
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +14,7 @@ from evreef_data import layout
 from evreef_data.camera import Camera
 from evreef_data.errors import InputError, require_extra
 from evreef_data.events import US_PER_S
+from evreef_data.paths import numbered
 from evreef_data.poses import Trajectory
 from evreef_data.sequence import Sequence
 
@@ -60,7 +58,7 @@ def open_footage(path: Path) -> Iterator[Footage]:
 
 def read_depths(folder: Path, footage: Footage, metres_per_unit: float | None) -> Iterator[Any]:
     """(H, W) metres along the optical axis, one for each frame; 0 where unknown."""
-    files = files_in(folder, DEPTHS)
+    files = _files_in(folder, DEPTHS)
     if len(files) != footage.count:
         raise InputError(f"{folder}: {len(files)} depth maps for {footage.count} frames")
     if metres_per_unit is not None and not 0 < metres_per_unit < np.inf:
@@ -68,20 +66,11 @@ def read_depths(folder: Path, footage: Footage, metres_per_unit: float | None) -
     return (_read_depth(file, footage.size, metres_per_unit) for file in files)
 
 
-def files_in(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
-    """In natural order: frame10 follows frame9, and 1.5 follows 1.25."""
-
-    def order(path: Path) -> list[Any]:
-        parts = re.split(r"(\d+(?:\.\d+)?)", path.stem.lower())
-        return [Decimal(part) if i % 2 else part for i, part in enumerate(parts)]
-
-    visible = (path for path in folder.iterdir() if not path.name.startswith("."))
-    files = sorted((path for path in visible if path.suffix.lower() in suffixes), key=order)
-    if not files:
+def _files_in(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
+    if not folder.is_dir():
+        raise InputError(f"{folder}: no such folder")
+    if not (files := numbered(folder, *suffixes)):
         raise InputError(f"{folder}: holds no {', '.join(suffixes)} files")
-    for earlier, later in itertools.pairwise(files):
-        if order(earlier) == order(later):
-            raise InputError(f"{folder}: {earlier.name} and {later.name} have the same number")
     return files
 
 
@@ -104,7 +93,7 @@ def _of_sequence(sequence: Sequence) -> Footage:
 
 
 def _of_folder(folder: Path) -> Footage:
-    files = files_in(folder, PICTURES)
+    files = _files_in(folder, PICTURES)
     size = _picture_size(files[0])
     for file in files:
         if (other := _picture_size(file)) != size:

@@ -17,6 +17,7 @@ from evreef_data.calibration import read_calibration
 from evreef_data.camera import Camera
 from evreef_data.cores import in_order
 from evreef_data.errors import InputError
+from evreef_data.paths import relative_name, require_apart
 from evreef_data.sequence import PACKET_EVENTS, Sequence
 from evreef_data.streams import Flow, Frames
 from evreef_data.writer import SequenceWriter
@@ -50,8 +51,7 @@ def register(
     started = time.perf_counter()
     if method not in METHODS:
         raise InputError(f"unknown method {method!r}; choose from {', '.join(METHODS)}")
-    if Path(source).resolve().is_relative_to(Path(output).resolve()):
-        raise InputError(f"{output}: holds the recording itself; name another folder")
+    require_apart(source, output)
     with Sequence(source) as sequence:
         frames, camera = _frames_of(sequence), _camera_of(sequence, calibration)
         with SequenceWriter(output, camera, sequence.props, force, threads) as writer:
@@ -70,7 +70,8 @@ def register(
                 logging.warning("%s: %d frames did not register and have no labels", source, lost)
             _carry_over(sequence, writer)
             report.save(writer.folder)
-            how = {"source": source, "poster": poster, "calibration": calibration}
+            given = {"source": source, "poster": poster, "calibration": calibration}
+            how = {key: path and relative_name(path, writer.path) for key, path in given.items()}
             writer.props["registration"] = how | {"method": method, "seed": seed} | summary
     return {"path": str(output), **summary, "seconds": time.perf_counter() - started}
 
