@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
+from evreef_flow.learning.recipe import NetworkConfig
 from evreef_flow.learning.sampling import enlarged, padded
 
 LEVELS = 4
@@ -13,15 +14,16 @@ LEVELS = 4
 class ConvGruNet(nn.Module):
     """(N, 2 * bins, H, W) Gaussian encodings, ON bins then OFF, to flows from 1/8 size to full.
 
-    Every flow is in full-size pixels. The GRUs step through a window's bins, and their state
-    starts from zero in each window.
+    Every flow is in full-size pixels. The GRUs step through a window's bins, a few at a time, and
+    their state starts from zero in each window.
     """
 
-    def __init__(self, width: int, bins: int, outer_norms: bool) -> None:
+    def __init__(self, config: NetworkConfig) -> None:
         super().__init__()
-        self.bins = bins
+        width, bins_per_step, outer_norms = config.width, config.bins_per_step, config.outer_norms
+        self.steps, self.refines = config.bins // bins_per_step, config.refines
         widths = [width << level for level in range(LEVELS + 1)]
-        self.head = _block(2, width, normed=outer_norms)
+        self.head = _block(2 * bins_per_step, width, normed=outer_norms)
         self.downs = nn.ModuleList(_block(n, 2 * n, stride=2) for n in widths[:-1])
         self.memories = nn.ModuleList(ConvGru(n) for n in widths[1:])
         deep = widths[-1]
@@ -35,20 +37,25 @@ class ConvGruNet(nn.Module):
 
     def forward(self, encoded: Tensor) -> list[Tensor]:
         height, width = encoded.shape[-2:]
-        steps = padded(encoded, 1 << LEVELS).unflatten(1, (2, self.bins)).permute(2, 0, 1, 3, 4)
+        steps = padded(encoded, 1 << LEVELS).unflatten(1, (2, self.steps, -1))
+        steps = steps.permute(2, 0, 1, 3, 4, 5).flatten(2, 3)
         x, skips = self.head(steps.flatten(0, 1)), []
         for down, memory in zip(self.downs, self.memories, strict=True):
-            states = memory(down(x).chunk(self.bins))
+            states = memory(down(x).chunk(self.steps))
             skips.append(states[-1])
             x = torch.cat(states)
-        x, flows = skips[-1], []
+        flows: list[Tensor] = []
+        x = skips[-1]
         for block in self.bottleneck:
             x = (x + block(x)).relu()
         for up, predictor in zip(self.ups, self.predictors, strict=True):
             x = up(enlarged(x + skips.pop(), 2))
             shrink = 1 << len(skips)
             rows, columns = math.ceil(height / shrink), math.ceil(width / shrink)
-            flows.append(predictor(x).float()[..., :rows, :columns])
+            flow = predictor(x).float()[..., :rows, :columns]
+            if self.refines and flows:
+                flow = flow + enlarged(flows[-1], 2)[..., :rows, :columns]
+            flows.append(flow)
         return flows
 
 

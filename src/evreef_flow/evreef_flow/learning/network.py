@@ -23,11 +23,8 @@ SHIPPED_WEIGHTS = Path(__file__).with_name("deblur.safetensors")
 
 
 def build(config: NetworkConfig) -> nn.Module:
-    network: nn.Module
-    if config.architecture == "deblur":
-        network = DeblurNet(config.width, config.bins)
-    else:
-        network = ConvGruNet(config.width, config.bins, config.outer_norms)
+    is_ours = config.architecture == "deblur"
+    network = DeblurNet(config.width, config.bins) if is_ours else ConvGruNet(config)
     return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 

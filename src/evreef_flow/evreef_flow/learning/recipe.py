@@ -16,7 +16,13 @@ class NetworkConfig(Config, frozen=True):
     architecture: Literal["deblur", "convgru"] = "deblur"
     width: Annotated[int, Meta(ge=2, le=64, multiple_of=2)] = 16
     bins: Annotated[int, Meta(ge=2, le=32)] = 8
+    bins_per_step: Count = 1  # `convgru`: what its GRUs see at once.
     outer_norms: bool = True  # `convgru`: group norms in the head and the decoder as well.
+    refines: bool = False  # `convgru`: each predictor adds to the coarser flow.
+
+    def __post_init__(self) -> None:
+        if self.bins % self.bins_per_step:
+            raise ValueError("`bins` must be a multiple of `bins_per_step`")
 
 
 class DataConfig(Config, frozen=True):
