@@ -13,8 +13,8 @@ from click.testing import CliRunner
 from evreef import __version__
 from evreef.builtin import builtin_scene
 from evreef.cli import main
+from evreef.live import plan_dive
 from evreef.settings import read_settings
-from evreef.stage import plan_dive
 from evreef_data import handover, messages
 from evreef_scene.load import load_scene
 from evreef_sim.dive import Dive, DiveConfig, gliding

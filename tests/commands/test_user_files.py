@@ -56,6 +56,15 @@ def test_a_folder_named_like_a_built_in_scene_starts_at_the_settings_file(tmp_pa
     assert read_settings(tmp_path / "run.yaml").data_dir == str(tmp_path / "reef")
 
 
+def test_an_option_adds_to_the_files_outputs(tmp_path):
+    (tmp_path / "a.yaml").write_text("outputs: [colour, depth]")
+    assert read_settings(tmp_path / "a.yaml", outputs=["depth", "noise"]).outputs == (
+        "colour",
+        "depth",
+        "noise",
+    )
+
+
 def test_aliases_within_the_limits_are_read(tmp_path):
     (tmp_path / "a.yaml").write_text(aliased("{<<: [*, *]}", 3))
     assert read_yaml(tmp_path / "a.yaml")["a3"] == {"k": 1}

@@ -61,8 +61,8 @@ def test_the_form_of_stonefish_1_3():
 @given(st.floats(-30, 30), st.sampled_from([QUADRATIC, DEADBAND, FLUID]), st.booleans())
 def test_inverse_curve(thrust_n, model, right):
     one = thruster(ZERO_ORDER + model, right=right)
-    assert one.thrust_n(one.setpoint_for(thrust_n)) == pytest.approx(thrust_n, abs=1e-9)
-    assert one.setpoint_for(0) == 0
+    setpoint = np.interp(thrust_n, *one.inverse_curve())
+    assert one.thrust_n(setpoint) == pytest.approx(thrust_n, abs=1e-9)
 
 
 def test_a_starboard_thruster_pushing_ahead_turns_to_port():

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from scipy.spatial.transform import Rotation
 
 from evreef.flight import bluerov2
-from evreef.stage import read_joystick
+from evreef.live import read_joystick
 from evreef_scene.model import Ocean
 from evreef_scene.thrusters import allocation_matrix
 from evreef_sim.vehicle import Vehicle

@@ -12,9 +12,9 @@ from numba.core import event
 from PIL import Image
 
 from evreef.cockpit import Cockpit
+from evreef.live import Plan, plan_dive
 from evreef.settings import Settings
 from evreef.simulate import CompileNotice, Recording, deferred_interrupt
-from evreef.stage import Plan, plan_dive
 from evreef_data.events import US_PER_S, Events
 from evreef_data.pictures import events_picture, flow_picture, gray_picture, tiled
 from evreef_data.poses import Trajectory

@@ -77,7 +77,10 @@ class Settings(Config, frozen=True, kw_only=True):
 
 
 def read_settings(path: Path | str | None = None, **options: Any) -> Settings:
-    """From a YAML file, if given, and from options, which override it unless they are None."""
+    """From a YAML file, if given, and from options, which override it unless they are None.
+
+    Options add to the file's `outputs` and mappings.
+    """
     values: dict[str, Any] = {}
     if path is not None:
         path = Path(path)
@@ -88,7 +91,9 @@ def read_settings(path: Path | str | None = None, **options: Any) -> Settings:
     for key, value in options.items():
         if value is True and values.get(key):
             continue  # A bare --fish keeps the file's schools.
-        if isinstance(value, Mapping) and isinstance(values.get(key), dict):
+        if key == "outputs" and value is not None:  # --depth adds to the file's.
+            values[key] = list(dict.fromkeys([*values.get(key, ()), *value]))
+        elif isinstance(value, Mapping) and isinstance(values.get(key), dict):
             values[key] = {**values[key], **value}
         elif value is not None:
             values[key] = str(value) if isinstance(value, Path) else value

@@ -5,7 +5,8 @@ from typing import Any
 
 from tqdm import tqdm
 
-from evreef_data.agreement import Agreement, compare
+from evreef_data.agreement import compare
+from evreef_data.agreement.evidence import Agreement
 from evreef_data.sequence import Sequence
 from evreef_data.validate import validate, work_bytes
 

@@ -1,15 +1,17 @@
-"""Prophesee's RAW (EVT 2 and 3) and DAT files."""
+"""Prophesee's RAW (EVT 2 and 3), DAT and HDF5 files."""
 
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import h5py
 import numpy as np
 
 from evreef_data.errors import InputError, require_extra
 from evreef_data.events import Events
-from evreef_export.source import Options, Source, Unwrapper, record_blocks
+from evreef_export import parts
+from evreef_export.source import Options, Source, Unwrapper, record_blocks, row_blocks
 
 MAX_HEADER_BYTES = 1 << 16
 PLUGIN_SIZES = {
@@ -76,6 +78,20 @@ def open_dat(path: Path, options: Options) -> Source:
 
     count = (path.stat().st_size - offset) // DAT_RECORD.itemsize
     return Source("Prophesee DAT", read, _stated_size(header), event_count=count)
+
+
+def open_hdf5(path: Path) -> Source:
+    def read(_: object) -> Iterator[Events]:
+        with parts.reading_hdf5(path) as file:
+            records = file["CD/events"]
+            yield from row_blocks(len(records), lambda rows: Events.from_records(records[rows]))
+
+    with parts.reading_hdf5(path) as file:
+        if not all(map(h5py.h5z.filter_avail, file["CD/events"].filter_ids)):
+            raise InputError(f"{path}: needs Prophesee's ECF codec on HDF5_PLUGIN_PATH")
+        width, _, height = str(np.asarray(file.attrs.get("geometry", ""), str)).partition("x")
+        size = (int(width), int(height)) if width.isdigit() and height.isdigit() else None
+        return Source("Prophesee HDF5", read, size, event_count=len(file["CD/events"]))
 
 
 def _evt2(blocks: Iterator[Any]) -> Iterator[Events]:

@@ -3,11 +3,11 @@
 import itertools
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tqdm import tqdm
 
+from evreef_data.cores import in_order
 from evreef_data.layout import sequences_in
 from evreef_data.sequence import Sequence
 from evreef_data.staging import staged
@@ -21,8 +21,6 @@ from evreef_flow.predictions import (
 )
 
 Estimator = Callable[[Window], Field]
-
-WINDOWS_PER_WORKER = 4  # In memory at once.
 
 
 def predict(
@@ -62,9 +60,4 @@ def estimates(sequence: Sequence, estimator: Estimator, workers: int = 1) -> Ite
     """A field for each window. The estimator is shown neither frames nor flow."""
     spans = itertools.pairwise(window_edges_us(sequence))
     windows = (sequence.window(*span, gray=False, flow=False) for span in spans)
-    if workers == 1:
-        yield from map(estimator, windows)
-        return
-    with ThreadPoolExecutor(workers) as pool:
-        while batch := list(itertools.islice(windows, WINDOWS_PER_WORKER * workers)):
-            yield from pool.map(estimator, batch)
+    return map(estimator, windows) if workers == 1 else in_order(estimator, windows, workers)

@@ -39,11 +39,6 @@ class Thruster:
         step = 1 if self.thrusts_n[-1] >= self.thrusts_n[0] else -1
         return np.maximum.accumulate(self.thrusts_n[::step]), self.setpoints[::step]
 
-    def setpoint_for(self, thrust_n: ArrayLike) -> np.ndarray:
-        """The setpoint that gives this thrust, or the nearest that the thruster can."""
-        thrust_n = np.asarray(thrust_n, float)
-        return np.where(thrust_n == 0, 0.0, np.interp(thrust_n, *self.inverse_curve()))
-
 
 def allocation_matrix(thrusters: Sequence[Thruster], about: ArrayLike = (0, 0, 0)) -> np.ndarray:
     """(6, n): force, then torque about a point of the body, per newton of each thruster."""

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 PATH = click.Path(path_type=Path)
+INTERRUPTED = 130  # The exit status after Ctrl-C.
 SCENES = "reef|rocky|pool|checkerboard|FILE.scn"
 
 
@@ -17,6 +18,24 @@ def sensor_size(_: click.Context, __: click.Parameter, text: str | None) -> tupl
     if not (match := re.fullmatch(r"(\d{1,9})[xX](\d{1,9})", text.strip())):
         raise click.BadParameter(f"{text!r} is not a size such as 346x260")
     return int(match[1]), int(match[2])
+
+
+as_json_option = click.option("--json", "as_json", is_flag=True, help="Report as JSON.")
+camera_option = click.option(
+    "--camera", type=click.Choice(["down", "front"]), help="[default: down]"
+)
+config_option = click.option(
+    "--config", type=PATH, metavar="FILE.yaml", help="Settings; options override them."
+)
+device_option = click.option("--device", type=click.Choice(["cpu", "cuda"]), help="[default: cpu]")
+quality_option = click.option(
+    "--quality",
+    type=click.Choice(["draft", "default", "reference"]),
+    help="Event fidelity against speed; the labels are the same.",
+)
+sensor_size_option = click.option(
+    "--sensor-size", metavar="WxH", callback=sensor_size, help="[default: 346x260]"
+)
 
 
 def _pairs(_: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from evreef.commands._options import PATH, sensor_size
+from evreef.commands._options import PATH, as_json_option, sensor_size
 
 
 @click.command()
@@ -18,7 +18,7 @@ from evreef.commands._options import PATH, sensor_size
 )
 @click.option("--threads", type=click.IntRange(1, 1024), help="[default: every core, up to 8]")
 @click.option("--force", is_flag=True, help="Replace the file if it exists.")
-@click.option("--json", "as_json", is_flag=True, help="Report as JSON.")
+@as_json_option
 def command(frames: Path, output: Path, force: bool, as_json: bool, **options: Any) -> None:
     """Find intrinsics and distortion from views of a checkerboard.
 

@@ -1,12 +1,16 @@
+"""`evreef check`."""
+
 import json
 from pathlib import Path
 
 import click
 
+from evreef.commands._options import PATH, as_json_option
+
 
 @click.command()
-@click.argument("sequence", metavar="SEQ", type=click.Path(path_type=Path))
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@click.argument("sequence", metavar="SEQ", type=PATH)
+@as_json_option
 def command(sequence: Path, as_json: bool) -> None:
     """Validate a sequence; see if events, gray and flow agree.
 

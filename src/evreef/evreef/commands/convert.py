@@ -1,18 +1,18 @@
+"""`evreef convert`."""
+
 from pathlib import Path
 from typing import Any
 
 import click
 
-from evreef.commands._options import sensor_size
+from evreef.commands._options import PATH, sensor_size
 
 SHIFT = click.IntRange(-(10**16), 10**16)
 
 
 @click.command()
-@click.argument("source", type=click.Path(path_type=Path))
-@click.option(
-    "-o", "--output", required=True, type=click.Path(path_type=Path), help="The folder to write."
-)
+@click.argument("source", type=PATH)
+@click.option("-o", "--output", required=True, type=PATH, help="The folder to write.")
 @click.option(
     "--sensor-size", metavar="WxH", callback=sensor_size, help="If the source does not state it."
 )

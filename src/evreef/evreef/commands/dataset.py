@@ -8,8 +8,14 @@ from typing import Any
 
 import click
 
-from evreef.commands._options import PATH, sensor_size
-from evreef.commands.simulate import INTERRUPTED
+from evreef.commands._options import (
+    INTERRUPTED,
+    PATH,
+    as_json_option,
+    device_option,
+    quality_option,
+    sensor_size,
+)
 
 MANY = click.IntRange(1, 1024)
 DECISIVE = ("count", "duration_s", "seed", "sensor_size", "quality", "device")
@@ -22,14 +28,14 @@ DECISIVE = ("count", "duration_s", "seed", "sensor_size", "quality", "device")
 @click.option("--duration", "duration_s", type=float, help="Seconds in each sequence.")
 @click.option("--seed", type=int, help="Decides every draw.  [default: 0]")
 @click.option("--sensor-size", metavar="WxH", callback=sensor_size, help="For every sequence.")
-@click.option("--quality", type=click.Choice(["draft", "default", "reference"]))
-@click.option("--device", type=click.Choice(["cpu", "cuda"]), help="[default: cpu]")
+@quality_option
+@device_option
 @click.option("--workers", type=MANY, help="Processes.  [default: one a core; 2 with cuda]")
 @click.option("--threads", type=MANY, help="For each worker.  [default: its share of the cores]")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster instead.")
 @click.option("--dry-run", is_flag=True, help="List the plan, with its time and disk use.")
 @click.option("--force", is_flag=True, help="Replace a dataset made from another recipe.")
-@click.option("--json", "as_json", is_flag=True, help="Report as JSON.")
+@as_json_option
 def command(source: str, output: Path, dry_run: bool, as_json: bool, **options: Any) -> None:
     """Make a whole dataset from a recipe. Run it again to resume."""
     from evreef.dataset import build

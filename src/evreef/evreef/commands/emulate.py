@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from evreef.commands._options import PATH
+from evreef.commands._options import PATH, as_json_option, config_option
 
 
 @click.command()
@@ -22,12 +22,12 @@ from evreef.commands._options import PATH
 @click.option("--fov", "fov_deg", type=float, metavar="DEG", help="Horizontal field of view.")
 @click.option("--calibration", type=PATH, metavar="FILE.yaml", help="Intrinsics and distortion.")
 @click.option("--sensor", type=click.Choice(["ideal", "davis346"]), help="[default: ideal]")
-@click.option("--config", type=PATH, metavar="FILE.yaml", help="Settings; options override them.")
+@config_option
 @click.option("--seed", type=int, help="Of the sensor's noise.  [default: 0]")
 @click.option("--colour", is_flag=True, help="Also write colour frames.")
 @click.option("--noise-labels", "noise", is_flag=True, help="Also mark which events are noise.")
 @click.option("--force", is_flag=True, help="Replace the sequence if it exists.")
-@click.option("--json", "as_json", is_flag=True, help="Report as JSON.")
+@as_json_option
 def command(
     frames: Path,
     output: Path,
@@ -48,7 +48,7 @@ def command(
         raise click.UsageError("give --fov or --calibration, not both")
     outputs = [name for name in ("colour", "noise") if options.pop(name)]
     given = {name: options.pop(name) for name in ("fov_deg", "sensor", "seed")}
-    settings = read_settings(config, outputs=outputs or None, **given)
+    settings = read_settings(config, outputs=outputs, **given)
     camera = read_calibration(calibration) if calibration else None
     report = emulate(frames, output, settings, camera=camera, progress=True, **options)
     click.echo(

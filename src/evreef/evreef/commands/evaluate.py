@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from evreef.commands._options import PATH
+from evreef.commands._options import PATH, as_json_option
 
 
 @click.command()
@@ -24,7 +24,7 @@ from evreef.commands._options import PATH
     "--pictures", type=PATH, metavar="DIR", help="Write a picture of each window's error."
 )
 @click.option("--force", is_flag=True, help="Replace the pictures if they exist.")
-@click.option("--json", "as_json", is_flag=True, help="Report as JSON.")
+@as_json_option
 def command(data: Path, prediction: Path, protocol: str, as_json: bool, **options: Any) -> None:
     """Score predicted flow for a sequence or a dataset.
 

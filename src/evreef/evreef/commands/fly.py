@@ -5,7 +5,15 @@ from typing import Any
 
 import click
 
-from evreef.commands._options import PATH, SCENES, scene_file_options, sensor_size
+from evreef.commands._options import (
+    PATH,
+    SCENES,
+    camera_option,
+    config_option,
+    quality_option,
+    scene_file_options,
+    sensor_size_option,
+)
 
 
 @click.command()
@@ -14,11 +22,11 @@ from evreef.commands._options import PATH, SCENES, scene_file_options, sensor_si
 @click.option("--record", is_flag=True, help="Record from the start, without waiting for R.")
 @click.option("--duration", "duration_s", type=float, help="Stop after so many seconds.")
 @click.option("--seed", type=int, help="Grows the reef and picks the start.  [default: 0]")
-@click.option("--camera", type=click.Choice(["down", "front"]), help="[default: down]")
+@camera_option
 @click.option("--fish/--no-fish", default=None, help="Add schools of fish.")
-@click.option("--sensor-size", metavar="WxH", callback=sensor_size, help="[default: 346x260]")
-@click.option("--quality", type=click.Choice(["draft", "default", "reference"]))
-@click.option("--config", type=PATH, metavar="FILE.yaml", help="Settings, as for simulate.")
+@sensor_size_option
+@quality_option
+@config_option
 @click.option("--joystick", type=PATH, metavar="FILE.yaml", help="The mapping of the sticks.")
 @scene_file_options
 @click.option("--force", is_flag=True, help="Replace the sequence if it exists.")
@@ -32,8 +40,8 @@ def command(
 ) -> None:
     """Fly by gamepad or keyboard in a window. R or Start begins and ends a recording."""
     from evreef.fly import Clip, fly
+    from evreef.live import read_joystick
     from evreef.settings import read_settings
-    from evreef.stage import read_joystick
 
     def report(clip: Clip) -> None:
         writer = clip.writer

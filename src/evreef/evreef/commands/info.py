@@ -1,11 +1,15 @@
+"""`evreef info`."""
+
 import json
 from pathlib import Path
 
 import click
 
+from evreef.commands._options import PATH
+
 
 @click.command()
-@click.argument("sequence", metavar="SEQ", type=click.Path(path_type=Path))
+@click.argument("sequence", metavar="SEQ", type=PATH)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, with the full settings.")
 def command(sequence: Path, as_json: bool) -> None:
     """Show what a sequence holds."""

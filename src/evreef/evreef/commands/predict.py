@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from evreef.commands._options import PATH
+from evreef.commands._options import PATH, as_json_option
 
 
 @click.command()
@@ -32,7 +32,7 @@ from evreef.commands._options import PATH
 @click.option("--iterations", type=int, help="cmax: at each scale.")
 @click.option("--threads", type=click.IntRange(1, 1024), help="[default: every core]")
 @click.option("--force", is_flag=True, help="Replace the prediction if it exists.")
-@click.option("--json", "as_json", is_flag=True, help="Report as JSON.")
+@as_json_option
 def command(
     data: Path,
     method: str,

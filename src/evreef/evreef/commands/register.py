@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from evreef.commands._options import PATH
+from evreef.commands._options import PATH, as_json_option
 
 
 @click.command()
@@ -24,7 +24,7 @@ from evreef.commands._options import PATH
 @click.option("--seed", type=click.IntRange(0), default=0, help="Of the Monte Carlo draws.")
 @click.option("--threads", type=click.IntRange(1, 1024), help="[default: every core, up to 8]")
 @click.option("--force", is_flag=True, help="Replace the output if it exists.")
-@click.option("--json", "as_json", is_flag=True, help="Report as JSON.")
+@as_json_option
 def command(source: Path, poster: Path, output: Path, as_json: bool, **options: Any) -> None:
     """Label footage of a flat poster with flow and its uncertainty."""
     from evreef_flow.footage.register import register

@@ -8,7 +8,7 @@ from typing import Literal
 
 import click
 
-from evreef.commands._options import PATH, scene_file_options
+from evreef.commands._options import PATH, as_json_option, scene_file_options
 
 
 @click.command()
@@ -44,7 +44,7 @@ from evreef.commands._options import PATH, scene_file_options
 @click.option("--map", "map_file", type=PATH, metavar="FILE.bt", help="Save the fish's OctoMap.")
 @scene_file_options
 @click.option("--force", is_flag=True, help="Replace the output if it exists.")
-@click.option("--json", "as_json", is_flag=True, help="Report as JSON.")
+@as_json_option
 def command(
     base: Path | None,
     output: Path,

@@ -7,9 +7,19 @@ from typing import Any
 
 import click
 
-from evreef.commands._options import PATH, SCENES, scene_file_options, sensor_size
+from evreef.commands._options import (
+    INTERRUPTED,
+    PATH,
+    SCENES,
+    as_json_option,
+    camera_option,
+    config_option,
+    device_option,
+    quality_option,
+    scene_file_options,
+    sensor_size_option,
+)
 
-INTERRUPTED = 130
 PREVIEW_PIXELS = 3_000_000  # Of the sensor, over all the preview's frames.
 
 
@@ -18,11 +28,11 @@ PREVIEW_PIXELS = 3_000_000  # Of the sensor, over all the preview's frames.
 @click.option("-o", "--output", type=PATH, metavar="SEQ", required=True, help="Folder to write.")
 @click.option("--duration", "duration_s", type=float, help="Seconds.  [default: 45, or the replay]")
 @click.option("--seed", type=int, help="Grows the reef and plans the flight.  [default: 0]")
-@click.option("--camera", type=click.Choice(["down", "front"]), help="[default: down]")
-@click.option("--config", type=PATH, metavar="FILE.yaml", help="Settings; options override them.")
+@camera_option
+@config_option
 @click.option("--trajectory", type=PATH, metavar="FILE", help="Replay these TUM camera poses.")
-@click.option("--sensor-size", metavar="WxH", callback=sensor_size, help="[default: 346x260]")
-@click.option("--quality", type=click.Choice(["draft", "default", "reference"]))
+@sensor_size_option
+@quality_option
 @click.option("--event-hz", type=float, metavar="HZ", help="Sample brightness at a fixed rate.")
 @click.option("--water", metavar="none|I|IA|IB|II|III|1C|3C|5C|7C|9C", help="Jerlov type.")
 @click.option("--fish/--no-fish", default=None, help="Add schools of fish.")
@@ -35,11 +45,11 @@ PREVIEW_PIXELS = 3_000_000  # Of the sensor, over all the preview's frames.
 @click.option("--instances", is_flag=True, help="Also write instance labels.")
 @click.option("--noise-labels", "noise", is_flag=True, help="Also mark which events are noise.")
 @scene_file_options
-@click.option("--device", type=click.Choice(["cpu", "cuda"]), help="[default: cpu]")
+@device_option
 @click.option("--threads", type=click.IntRange(1, 1024), help="[default: every core]")
 @click.option("--preview/--no-preview", default=True, help="Put preview.gif in the sequence.")
 @click.option("--force", is_flag=True, help="Replace the sequence if it exists.")
-@click.option("--json", "as_json", is_flag=True, help="Report as JSON.")
+@as_json_option
 def command(
     output: Path,
     config: Path | None,
@@ -54,7 +64,7 @@ def command(
     from evreef.simulate import simulate
 
     outputs = [name for name in ("colour", "depth", "instances", "noise") if options.pop(name)]
-    settings = read_settings(config, outputs=outputs or None, **options)
+    settings = read_settings(config, outputs=outputs, **options)
     report = simulate(settings, output, force=force, threads=threads, progress=True)
     if preview and not report.interrupted:
         _add_preview(output, settings.frame_hz)

@@ -6,7 +6,16 @@ from typing import Any, Literal
 
 import click
 
-from evreef.commands._options import PATH, SCENES, scene_file_options, sensor_size
+from evreef.commands._options import (
+    PATH,
+    SCENES,
+    camera_option,
+    config_option,
+    device_option,
+    quality_option,
+    scene_file_options,
+    sensor_size_option,
+)
 
 
 class Unset(click.Command):
@@ -28,13 +37,13 @@ class Unset(click.Command):
 @click.option("--pilot", type=click.Choice(["joystick", "autopilot"]), default="joystick")
 @click.option("--joystick", type=PATH, metavar="FILE.yaml", help="The mapping of the sticks.")
 @click.option("--seed", type=int, help="[default: 0]")
-@click.option("--camera", type=click.Choice(["down", "front"]), help="[default: down]")
+@camera_option
 @click.option("--fish", type=bool, default=False, metavar="true|false", help="Schools of fish.")
 @click.option("--duration", "duration_s", type=float, help="Seconds.  [default: until stopped]")
-@click.option("--sensor-size", metavar="WxH", callback=sensor_size, help="[default: 346x260]")
-@click.option("--quality", type=click.Choice(["draft", "default", "reference"]))
-@click.option("--device", type=click.Choice(["cpu", "cuda"]), help="[default: cpu]")
-@click.option("--config", type=PATH, metavar="FILE.yaml", help="Settings; options override them.")
+@sensor_size_option
+@quality_option
+@device_option
+@config_option
 @scene_file_options
 @click.option("--force", is_flag=True, help="Replace the stage that -o names.")
 def command(
@@ -47,8 +56,9 @@ def command(
     **options: Any,
 ) -> None:
     """Write the files that the ROS nodes read, and print their folder. Launch runs this."""
+    from evreef.live import read_joystick
     from evreef.settings import read_settings
-    from evreef.stage import read_joystick, write_stage
+    from evreef.stage import write_stage
 
     home = Path(os.environ.get("ROS_HOME") or Path.home() / ".ros")
     folder = output or home / "evreef" / f"stage_{os.environ.get('ROS_DOMAIN_ID') or 0}"

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from evreef.commands._options import PATH
+from evreef.commands._options import PATH, as_json_option
 
 
 @click.command()
@@ -25,7 +25,7 @@ from evreef.commands._options import PATH
 )
 @click.option("--resume", is_flag=True, help="Go on from the run's last checkpoint.")
 @click.option("--force", is_flag=True, help="Replace the run if it exists.")
-@click.option("--json", "as_json", is_flag=True, help="Report as JSON.")
+@as_json_option
 def command(
     name: str,
     data: Path,

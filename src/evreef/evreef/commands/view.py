@@ -1,16 +1,20 @@
+"""`evreef view`."""
+
 from pathlib import Path
 
 import click
+
+from evreef.commands._options import PATH
 
 POSITIVE = click.FloatRange(0.001, 1e6)
 
 
 @click.command()
-@click.argument("sequence", metavar="SEQ", type=click.Path(path_type=Path))
+@click.argument("sequence", metavar="SEQ", type=PATH)
 @click.option(
     "-o",
     "--output",
-    type=click.Path(path_type=Path),
+    type=PATH,
     help="A .mp4, .gif or .png file; without it, a player opens.",
 )
 @click.option(

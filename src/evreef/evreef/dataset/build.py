@@ -171,7 +171,7 @@ def _already_made(jobs: list[Job]) -> dict[str, Outcome]:
 
 def _manifest(plan: Plan, outcomes: dict[str, Outcome], command: str, root: Path) -> Manifest:
     def homeless(error: str) -> str:
-        for place in filter(None, (root, plan.recipe.folder)):
+        for place in (root, Path(plan.recipe.folder or root)):
             error = error.replace(f"{place}{os.sep}", f"{relative_name(place, root)}{os.sep}")
         return error
 
