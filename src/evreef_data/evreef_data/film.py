@@ -12,6 +12,7 @@ from PIL import Image
 from tqdm import tqdm
 
 from evreef_data import pictures
+from evreef_data.cores import in_order
 from evreef_data.errors import InputError, require_extra
 from evreef_data.events import US_PER_S
 from evreef_data.sequence import Sequence
@@ -80,7 +81,7 @@ class Film:
         return pictures.tiled(tiles, len(tiles) if len(tiles) < 4 else math.ceil(len(tiles) ** 0.5))
 
     def __iter__(self) -> Iterator[Image.Image]:
-        return (self[i] for i in range(len(self)))
+        return in_order(self.__getitem__, range(len(self)))
 
     @cached_property
     def max_flow_px(self) -> float:

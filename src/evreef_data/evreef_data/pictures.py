@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,8 @@ CAPTION_PX = 20
 GAP_PX = 4
 MAX_VOLUME_EVENTS = 40_000
 
+_TINTS = np.array([-1, -0.8, -0.6, 0, 0.6, 0.8, 1])  # For a net count of -3 to 3 events.
+
 
 def gray_picture(image: NDArray[np.uint8]) -> Image.Image:
     """An (H, W) gray or (H, W, 3) colour frame."""
@@ -31,11 +34,16 @@ def events_picture(
     """Red where a pixel got brighter and blue where darker, on white or over a frame."""
     events.require_inside(width, height)
     pixel = events.y.astype(np.intp) * width + events.x
-    votes = np.bincount(pixel, np.where(events.p, 1.0, -1.0), width * height)
-    latest = np.zeros(width * height)
-    latest[pixel] = np.where(events.p, 1.0, -1.0)
-    signed = np.where(votes == 0, latest, votes).reshape(height, width)
-    return _tinted(np.sign(signed) * np.minimum(0.4 + 0.2 * np.abs(signed), 1), background)
+    signs = events.p.astype(np.int32) * 2 - 1
+    votes, latest = np.zeros((2, width * height), np.int32)
+    latest[pixel] = signs
+    np.add.at(votes, pixel, signs)
+    levels = ((votes + (votes == 0) * latest).clip(-3, 3) + 3).astype(np.uint8)
+    if background is not None:
+        return _tinted(_TINTS.take(levels).reshape(height, width), background)
+    picture = Image.fromarray(levels.reshape(height, width))
+    picture.putpalette(_tinted(_TINTS[None]).tobytes())
+    return picture.convert("RGB")
 
 
 def encoded_picture(encoded: NDArray[Any]) -> Image.Image:
@@ -56,15 +64,26 @@ def flow_picture(
     """
     seen = np.isfinite(flow).all(axis=0) & (True if valid is None else valid)
     u, v = np.where(seen, flow, 0)
-    hue = np.rint(np.arctan2(v, u) * (255 / (2 * np.pi))) % 255
-    saturation = 255 * np.minimum(np.hypot(u, v) / (max_px or flow_scale(flow, seen)), 1)
-    planes = [Image.fromarray(plane.astype(np.uint8)) for plane in (hue, saturation, 255 * seen)]
-    return Image.merge("HSV", planes).convert("RGB")
+    hue = np.rint(np.arctan2(v, u) * (255 / (2 * np.pi))).astype(np.int32)
+    with np.errstate(over="ignore"):
+        share = np.sqrt(u * u + v * v) / (max_px or flow_scale(flow, seen))
+    saturation = (255 * np.minimum(share, 1)).astype(np.int32)
+    colours = _colour_wheel().take((hue + 128) << 8 | saturation) * seen
+    return Image.frombytes("RGB", seen.shape[::-1], colours.tobytes(), "raw", "RGBX")
+
+
+@cache
+def _colour_wheel() -> NDArray[np.uint32]:
+    """Packed RGB, for hues from -128 down the rows and saturations from 0 along them."""
+    hue, saturation = np.indices((257, 256))
+    planes = (hue - 128) % 255, saturation, np.full_like(hue, 255)
+    wheel = Image.merge("HSV", [Image.fromarray(plane.astype(np.uint8)) for plane in planes])
+    return np.frombuffer(wheel.convert("RGB").tobytes("raw", "RGBX"), np.uint32)
 
 
 def flow_scale(flow: NDArray[Any], valid: NDArray[np.bool_]) -> float:
     """A length that nearly all valid vectors stay below."""
-    lengths = np.hypot(*flow[:, valid])
+    lengths = np.hypot(flow[0][valid], flow[1][valid])
     return max(float(np.percentile(lengths, 99)), 1e-6) if lengths.size else 1.0
 
 
@@ -140,8 +159,15 @@ def volume_picture(window: Window, length_px: int | None = None) -> Image.Image:
 def captioned(picture: Image.Image, text: str) -> Image.Image:
     out = Image.new("RGB", (picture.width, picture.height + CAPTION_PX), INK)
     out.paste(picture, (0, CAPTION_PX))
-    ImageDraw.Draw(out).text((6, 3), text, PAPER, ImageFont.load_default(12))
+    out.paste(_caption(text, picture.width))
     return out
+
+
+@lru_cache(16)
+def _caption(text: str, width: int) -> Image.Image:
+    bar = Image.new("RGB", (width, CAPTION_PX), INK)
+    ImageDraw.Draw(bar).text((6, 3), text, PAPER, ImageFont.load_default(12))
+    return bar
 
 
 def tiled(pictures: Iterable[Image.Image], columns: int | None = None) -> Image.Image:

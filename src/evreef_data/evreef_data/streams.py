@@ -11,8 +11,11 @@ from numpy.typing import NDArray
 
 from evreef_data import layout
 from evreef_data.chunks import Column
+from evreef_data.cores import in_order
 from evreef_data.errors import InputError
 from evreef_data.events import US_PER_MS, Events
+
+THREADED_EVENTS = 1 << 22
 
 
 class Flow(NamedTuple):
@@ -43,13 +46,13 @@ class EventStream:
         return len(self.t)
 
     def read(self, start: int, stop: int) -> Events:
-        t = self.t.read(start, stop).astype(np.int64, copy=False)
+        each = in_order if stop - start >= THREADED_EVENTS else map
+        t, x, y, p = each(lambda c: c.read(start, stop), (self.t, self.x, self.y, self.p))
+        t = t.astype(np.int64, copy=False)
         if self.offset_us:
             t += self.offset_us
-        p = self.p.read(start, stop)
         # eWiz stores a polarity of -1 as the byte 255 in its bool column.
-        p = p.view(np.int8) > 0 if p.itemsize == 1 else p
-        return Events(self.x.read(start, stop), self.y.read(start, stop), t, p)
+        return Events(x, y, t, p.view(np.int8) > 0 if p.itemsize == 1 else p)
 
     def time_us(self, index: int) -> int:
         return int(self.t.read(index, index + 1)[0]) + self.offset_us

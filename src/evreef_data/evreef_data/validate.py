@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from evreef_data import layout
 from evreef_data.chunks import Column
+from evreef_data.cores import in_order
 from evreef_data.errors import InputError
 from evreef_data.events import US_PER_MS
 from evreef_data.sequence import PACKET_EVENTS, Sequence
@@ -64,8 +65,9 @@ def _events(sequence: Sequence, progress: Progress) -> Iterator[Problem]:
     if stream.noise is not None and len(stream.noise) != len(stream):
         yield Problem("damaged", f"{stream.noise.label} does not have one label for each event")
     previous_us, ms = -(2**63), 0
-    for first in range(0, len(stream), PACKET_EVENTS):
-        events = stream.read(first, first + PACKET_EVENTS)
+    firsts = range(0, len(stream), PACKET_EVENTS)
+    packets = in_order(lambda first: stream.read(first, first + PACKET_EVENTS), firsts)
+    for first, events in zip(firsts, packets, strict=True):
         if stream.noise is not None:
             stream.noise.read(first, first + PACKET_EVENTS)
         try:
@@ -125,14 +127,19 @@ def _frames(frames: Frames, progress: Progress, flow_px: list[float]) -> Iterato
     yield from _unwritten(frames.images)
     if isinstance(frames, FlowFrames):
         yield from _unwritten(frames.masks, frames.covariances)
-    for i in range(len(frames)):
-        if isinstance(frames, FlowFrames):
-            image, valid, _ = frames.frame(i)
-            lengths = np.hypot(*image[:, ::8, ::8])[valid[::8, ::8]]
-            flow_px.append(float(lengths.mean()) if lengths.size else 0.0)
-        else:
+
+    def inspect(i: int) -> tuple[bool, list[float]]:
+        """Whether a frame is finite, and its mean length if it is flow."""
+        if not isinstance(frames, FlowFrames):
             image = frames[i]
-        if image.dtype.kind == "f" and not np.isfinite(image).all():
+            return image.dtype.kind != "f" or bool(np.isfinite(image).all()), []
+        flow, valid, _ = frames.frame(i)
+        lengths = np.hypot(*flow[:, ::8, ::8])[valid[::8, ::8]]
+        return bool(np.isfinite(flow).all()), [float(lengths.mean()) if lengths.size else 0.0]
+
+    for i, (is_finite, length_px) in enumerate(in_order(inspect, range(len(frames)))):
+        flow_px += length_px
+        if not is_finite:
             yield Problem("values", f"{label}: frame {i} holds NaN or infinity")
         progress(frames.images.dataset.nbytes // len(frames))
 

@@ -287,7 +287,14 @@ class SequenceWriter:
             self._spool.files[layout.FLOW.file].replace_last("valid", pack(blank, BYTES))
         indexed = {t for stream in layout.INDEXED for t in self._frame_times.get(stream, ())}
         reader = EventStream(events)
-        first_event = {t: reader.index_at(t) for t in sorted(indexed)}
+
+        def events_before(t_us: int) -> int:
+            ms, rest_us = divmod(t_us - origin_us, US_PER_MS)
+            if rest_us or ms < 0:
+                return reader.index_at(t_us)
+            return int(reader.table.read(ms, ms + 1)[0])  # Ours is exact, and spares the events.
+
+        first_event = {t: events_before(t) for t in sorted(indexed)}
         for stream, times in self._frame_times.items():
             file, t_us = self._spool.files[stream.file], np.array(times, np.int64)
             offset_us = min(origin_us, times[0])

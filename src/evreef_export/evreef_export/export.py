@@ -9,7 +9,8 @@ import numpy as np
 from PIL import Image
 from tqdm import tqdm
 
-from evreef_data.chunks import SMALL, ChunkFile, pack
+from evreef_data.chunks import SMALL, ChunkFile, Packed, pack
+from evreef_data.cores import in_order
 from evreef_data.errors import InputError
 from evreef_data.events import US_PER_MS
 from evreef_data.flo import write_flo
@@ -57,13 +58,20 @@ def export(
             names = root / dsec.FLOW_FOLDER / "%06d.png"
             _write_flows(opened, spans, names, write_flow_png, root / dsec.FLOW_TIMES, hidden)
         _write_events(opened, root / "events/left", hidden)
-        if opened.gray:
+        if gray := opened.gray:
             (root / dsec.IMAGE_FOLDER).mkdir(parents=True)
-            np.savetxt(root / dsec.IMAGE_TIMES, opened.gray.t_us, "%d")
-            for i, image in enumerate(tqdm(opened.gray, "Images", disable=hidden)):
-                Image.fromarray(image).save(
-                    root / dsec.IMAGE_FOLDER / f"{i:06d}.png", compress_level=1
-                )
+            np.savetxt(root / dsec.IMAGE_TIMES, gray.t_us, "%d")
+
+            def write_image(i: int) -> None:
+                name = root / dsec.IMAGE_FOLDER / f"{i:06d}.png"
+                Image.fromarray(gray[i]).save(name, compress_level=1)
+
+            _for_each(write_image, len(gray), "Images", hidden)
+
+
+def _for_each(write: Callable[[int], None], count: int, title: str, hidden: bool | None) -> None:
+    for _ in tqdm(in_order(write, range(count)), title, count, disable=hidden):
+        pass
 
 
 def _is_export(path: Path) -> bool:
@@ -88,9 +96,12 @@ def _write_flows(
     hidden: bool | None,
 ) -> None:
     names.parent.mkdir(parents=True, exist_ok=True)
-    for i, span in enumerate(tqdm(spans, "Flow", disable=hidden)):
-        flow = sequence.flow(*span)
+
+    def write_span(i: int) -> None:
+        flow = sequence.flow(*spans[i])
         write(names.with_name(names.name % i), flow.flow, flow.valid)
+
+    _for_each(write_span, len(spans), "Flow", hidden)
     np.savetxt(times, spans, "%d", ", ", header="from_timestamp_us, to_timestamp_us")
 
 
@@ -101,18 +112,26 @@ def _write_events(sequence: Sequence, folder: Path, hidden: bool | None) -> None
     time_type = np.uint32 if span_us < 2**32 else np.uint64
     edges = np.arange(0, span_us + 2 * US_PER_MS, US_PER_MS)
     table, ms = np.full(len(edges), count, np.uint64), 0
-    file = ChunkFile(folder / "events.h5")
+
+    def packed(first: int) -> tuple[int, Any, list[Packed]]:
+        x, y, t, p = sequence.events_by_index(first, first + CHUNK_EVENTS).columns
+        t = t - start_us
+        columns = x, y, t.astype(time_type), p.view(np.uint8)
+        return (
+            first,
+            t,
+            [pack(np.pad(c, (0, CHUNK_EVENTS - len(t))), SMALL, len(t)) for c in columns],
+        )
+
+    firsts, file = range(0, max(count, 1), CHUNK_EVENTS), ChunkFile(folder / "events.h5")
     try:
-        for first in tqdm(range(0, max(count, 1), CHUNK_EVENTS), "Events", disable=hidden):
-            x, y, t, p = sequence.events_by_index(first, first + CHUNK_EVENTS).columns
-            t = t - start_us
+        for first, t, chunks in tqdm(
+            in_order(packed, firsts), "Events", len(firsts), disable=hidden
+        ):
             until = int(t[-1]) // US_PER_MS + 1 if len(t) else ms
             table[ms:until], ms = first + np.searchsorted(t, edges[ms:until]), until
-            for name, column in zip(
-                "xytp", (x, y, t.astype(time_type), p.view(np.uint8)), strict=True
-            ):
-                chunk = np.pad(column, (0, CHUNK_EVENTS - len(column)))
-                file.append(f"events/{name}", pack(chunk, SMALL, len(column)))
+            for name, chunk in zip("xytp", chunks, strict=True):
+                file.append(f"events/{name}", chunk)
         file.file["t_offset"], file.file["ms_to_idx"] = np.int64(start_us), table
     finally:
         file.close()

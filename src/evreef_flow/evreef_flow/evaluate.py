@@ -1,6 +1,5 @@
 """Scoring a prediction for a sequence or a dataset."""
 
-import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterable
@@ -10,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
+from evreef_data.cores import in_order
 from evreef_data.errors import InputError
 from evreef_data.layout import sequences_in
 from evreef_data.sequence import Sequence
@@ -121,10 +121,13 @@ def score_sequence(
     pictures: Path | None = None,
 ) -> Scorecard:
     """Score named fields, one for each of the sequence's windows."""
-    card, only_event_pixels = Scorecard(protocol), protocol_named(protocol).only_event_pixels
+    only_event_pixels = protocol_named(protocol).only_event_pixels
     fish_ids = _fish_ids(sequence) if split_fish else None
-    spans = itertools.pairwise(window_edges_us(sequence))
-    for (start_us, end_us), (name, flow) in zip(spans, fields, strict=True):
+    edges_us = window_edges_us(sequence)
+
+    def score_window(item: tuple[int, tuple[str, Field]]) -> Scorecard:
+        (index, (name, flow)), card = item, Scorecard(protocol)
+        start_us, end_us = edges_us[index : index + 2]
         window = sequence.window(start_us, end_us, gray=False)
         fired = event_pixels(window.events, window.width, window.height)
         warps = warp_loss or window.valid is None
@@ -144,9 +147,14 @@ def score_sequence(
             from evreef_flow.pictures import comparison_picture
 
             pictures.mkdir(parents=True, exist_ok=True)
-            comparison_picture(window, flow, scored).save(pictures / f"{card.windows:06d}.png")
-        card.windows += 1
-    return card
+            comparison_picture(window, flow, scored).save(pictures / f"{index:06d}.png")
+        card.windows = 1
+        return card
+
+    total = Scorecard(protocol)
+    for card in in_order(score_window, zip(range(len(edges_us) - 1), fields, strict=True)):
+        total.merge(card)
+    return total
 
 
 def _finite(flow: Field, needed: Array, name: str) -> Field:

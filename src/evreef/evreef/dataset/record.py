@@ -76,7 +76,7 @@ def _survey(folder: Path) -> Statistics:
     with Sequence(folder) as sequence:
         assert sequence.flows and sequence.gray
         t_us = sequence.frame_t_us
-        firsts = [sequence.stream.index_at(t) for t in t_us]
+        firsts = sequence.gray.file["gray_to_events"][:]
         rates = np.diff(firsts) * US_PER_S / np.diff(t_us)
         lengths, shares = [], []
         thin = np.s_[..., ::SAMPLED_STRIDE_PX, ::SAMPLED_STRIDE_PX]

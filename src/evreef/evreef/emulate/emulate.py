@@ -18,6 +18,7 @@ from evreef.emulate.motion import EstimatedMotion, RigidMotion
 from evreef.settings import Settings, checked_settings
 from evreef_data.camera import Camera
 from evreef_data.config import to_config
+from evreef_data.cores import in_order
 from evreef_data.errors import InputError
 from evreef_data.events import US_PER_S, Events
 from evreef_data.paths import require_apart
@@ -174,12 +175,15 @@ def _record(
             return label.flow, label
         return np.where(start.depth_m > 0, label.flow, estimated.flow(start.gray, end.gray)), label
 
-    for start, end in itertools.pairwise(shots):
-        sensor = sensor or Sensor(config, start.luminance, settings.seed)
+    def bridged(pair: tuple[Shot, Shot]) -> tuple[Shot, Shot, Between, Flow | None]:
+        start, end = pair
         (forward, label), (backward, _) = motion(start, end), motion(end, start)
+        return start, end, Between(start.luminance, end.luminance, forward, backward), label
+
+    for start, end, between, label in in_order(bridged, itertools.pairwise(shots)):
+        sensor = sensor or Sensor(config, start.luminance, settings.seed)
         if label:
             writer.add_flow(start.t_us, label.flow, label.valid)
-        between = Between(start.luminance, end.luminance, forward, backward)
         for events, noise in sensor.watch(between, start.t_us, end.t_us):
             writer.add_events(events, noise if "noise" in settings.outputs else None)
         steps += min(between.steps, end.t_us - start.t_us)

@@ -1,6 +1,6 @@
 """Flow between two frames: exact from depth and poses, or else estimated."""
 
-from typing import Any
+import threading
 
 import numpy as np
 
@@ -52,8 +52,11 @@ class EstimatedMotion:
     """Dense inverse search (Kroeger et al., 2016). Good for interpolating; never a label."""
 
     def __init__(self) -> None:
-        cv2 = require_extra("cv2", "convert", "emulate")
-        self._search: Any = cv2.DISOpticalFlow_create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+        self._cv2 = require_extra("cv2", "convert", "emulate")
+        self._own = threading.local()  # A search keeps its buffers between calls.
 
     def flow(self, gray: np.ndarray, other_gray: np.ndarray) -> np.ndarray:
-        return np.moveaxis(self._search.calc(gray, other_gray, None), -1, 0)
+        cv2, own = self._cv2, self._own
+        if not hasattr(own, "search"):
+            own.search = cv2.DISOpticalFlow_create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+        return np.moveaxis(own.search.calc(gray, other_gray, None), -1, 0)
