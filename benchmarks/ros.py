@@ -2,13 +2,18 @@
 
 python benchmarks/ros.py export
 python benchmarks/ros.py live [LAUNCH_ARGUMENT=VALUE]...
+python benchmarks/ros.py nodes [NODE]...
 """
 
+import json
 import logging
+import shutil
+import subprocess
 import sys
 import tempfile
 import time
 import tracemalloc
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +26,33 @@ from evreef_data.events import Events
 from evreef_export.convert import convert
 
 IMAGE = "sensor_msgs/msg/Image"
+PICTURES = [
+    f"/bluerov2/{name}"
+    for name in ("preview/events", "sensors/rgb/image_color", "sensors/flow/image_color")
+]
+BARE_NODE = """
+import rclpy
+from nav_msgs.msg import Odometry
+rclpy.init()
+node = rclpy.create_node("bare")
+node.create_subscription(Odometry, "/bluerov2/sensors/odometry", lambda _: None, 1, raw=True)
+try:
+    rclpy.spin(node)
+except (KeyboardInterrupt, rclpy.executors.ExternalShutdownException):
+    pass
+"""
+SMALL = {"scene": "rocky", "sensor_size": "64x48"}
+# What grows, and two flights: seconds, fish and launch arguments.
+PIXELS = "346x260 to 1094x822", (2, 0, {}), (2, 0, {"sensor_size": "1094x822"})
+LENGTH = "2 s to 20 s", (2, 0, {**SMALL, "speed": 4}), (20, 0, {**SMALL, "speed": 4})
+NODES = {
+    "simulator": PIXELS,
+    "preview": PIXELS,
+    "recorder": PIXELS,
+    "boids": ("100 to 1000 fish", (2, 100, SMALL), (2, 1000, SMALL)),
+    "teleop": LENGTH,
+    "baseline": LENGTH,
+}
 
 
 def write_bag(path, stretches, repeats, *, bridge, frames):
@@ -89,8 +121,7 @@ def live(folder, arguments):
     from evreef_data.ros_node import LATEST
 
     stay_local(folder)
-    picture = "/bluerov2/preview/events"
-    others = "/bluerov2/sensors/rgb/image_color", "/bluerov2/sensors/flow/image_color"
+    picture, *others = PICTURES
     with Graph(**arguments) as graph:
         for topic in (picture, *others):
             graph.listen(topic, IMAGE, LATEST)
@@ -132,10 +163,70 @@ def live(folder, arguments):
     )
 
 
+def flown(folder, seconds, fish, arguments):
+    """The wall time to the first odometry, the speed, and each node's CPU seconds and peak MB."""
+    from ros_graph import Graph, usage
+
+    from evreef_data.ros_node import LATEST
+
+    if fish:
+        schools = [
+            {"name": name, "species": name, "size": fish // 2} for name in ("tang", "snapper")
+        ]
+        (folder / "fish.yaml").write_text(json.dumps({"fish": {"schools": schools}}))
+        arguments = {**arguments, "fish": "true", "config": folder / "fish.yaml"}
+    launched_s = time.perf_counter()
+    with Graph(seed=402, **arguments) as graph:
+        graph.processes["baseline"] = subprocess.Popen([sys.executable, "-c", BARE_NODE])
+        for topic in PICTURES:
+            graph.listen(topic, IMAGE, LATEST)
+        graph.hold({1: 1.0, 2: 0.5})
+        graph.until(lambda: graph.t_s > 0.1, 240)
+        start_up_s = time.perf_counter() - launched_s
+        graph.ready()
+        graph.record(folder / "bag")
+        before = {name: usage(process)[0] for name, process in graph.processes.items()}
+        started_s, first_s = time.perf_counter(), graph.t_s
+        graph.fly(seconds)
+        flown_s = graph.t_s - first_s
+        speed = flown_s / (time.perf_counter() - started_s)
+        after = {name: usage(process) for name, process in graph.processes.items()}
+        graph.stop_recording()
+    shutil.rmtree(folder / "bag")
+    return {
+        name: (start_up_s, speed, (cpu_s - before[name]) * seconds / flown_s, peak_mb)
+        for name, (cpu_s, peak_mb) in after.items()
+    }
+
+
+def nodes(folder, names):
+    """The whole graph flies, as in `live`. The baseline is a bare node that takes the odometry."""
+    from ros_graph import stay_local
+
+    stay_local(folder)
+    flown(folder, 0.1, 2, SMALL)  # Compiles.
+    once = cache(lambda flight: flown(folder, *json.loads(flight)))
+    rows = [
+        "| Node | Usual to 10x | Launch (s) | At 10x | Times real time | At 10x "
+        "| Node's CPU (s) | At 10x | Ratio | Peak MB | At 10x | Ratio |",
+        "|---|---" + "|--:" * 10 + "|",
+    ]
+    for name in names or NODES:
+        growth, *flights = NODES[name]
+        launch, speed, cpu, peak = zip(*(once(json.dumps(f))[name] for f in flights), strict=True)
+        cells = [name, growth, *(f"{s:.1f}" for s in launch), *(f"{x:.2f}" for x in speed)]
+        cells += [*(f"{s:.3f}" for s in cpu), f"{cpu[1] / cpu[0]:.1f}"]
+        cells += [*(f"{mb:.0f}" for mb in peak), f"{peak[1] / peak[0]:.1f}"]
+        rows.append("| " + " | ".join(cells) + " |")
+    print("", *rows, sep="\n")  # Below all that the nodes print.
+
+
 if __name__ == "__main__":
     print(hardware())
     with tempfile.TemporaryDirectory() as scratch:
         if sys.argv[1:2] == ["live"]:
             live(Path(scratch), dict(pair.split("=", 1) for pair in sys.argv[2:]))
+        elif sys.argv[1:2] == ["nodes"]:
+            nodes(Path(scratch), sys.argv[2:])
         else:
             export(Path(scratch))

@@ -40,6 +40,15 @@ def executable(package, name):
     return str(Path(get_package_prefix(package), "lib", package, name))
 
 
+def usage(process):
+    """A running process's CPU seconds, over the threads it has now, and its peak MB. Linux only."""
+    folder = Path("/proc", str(process.pid))
+    cpu_ns = sum(int(file.read_text().split()[0]) for file in folder.glob("task/*/schedstat"))
+    return cpu_ns / 1e9, int(
+        re.search(r"VmHWM:\s*(\d+)", (folder / "status").read_text())[1]
+    ) / 1024
+
+
 class LaunchFile:
     """`nodes` holds each node's package, executable and arguments."""
 
