@@ -18,6 +18,7 @@ from evreef_data.camera import Camera, require_sensor_size
 from evreef_data.chunks import open_hdf5
 from evreef_data.errors import InputError
 from evreef_data.events import US_PER_S, Events
+from evreef_data.memory import reuse_freed_memory
 from evreef_data.streams import EventStream, Flow, FlowFrames, Frames
 from evreef_data.window import Window
 
@@ -34,6 +35,7 @@ class Sequence:
     """
 
     def __init__(self, path: Path | str) -> None:
+        reuse_freed_memory()
         self.path = Path(path)
         self.props = read_props(self.path)
         self.height: int = self.props["sensor_size"][0]

@@ -11,6 +11,7 @@ from evreef_data import layout
 from evreef_data.camera import require_sensor_size
 from evreef_data.errors import InputError
 from evreef_data.events import Events
+from evreef_data.memory import reuse_freed_memory
 from evreef_data.paths import require_apart
 from evreef_data.writer import SequenceWriter
 from evreef_export.sorting import sorted_on_disk
@@ -51,6 +52,7 @@ def convert(
     """Write whatever `source` holds as the sequence `output`."""
     path, output, options = Path(source), Path(output), options or Options()
     require_apart(path, output)
+    reuse_freed_memory()
     try:
         opened = open_source(path, options)
         try:
