@@ -82,7 +82,7 @@ COMMANDS = [
     Row("predict, cmax", 0.5, "s", "predict {reef} -o {out} --method cmax", baseline=("DIS", DIS)),
     Row("predict, network", 0.5, "s", "predict {reef} -o {out} --method network"),
     Row("evaluate", 3, "s", "evaluate {reef} {prediction}", baseline=("h5py reads the flows", FIELDS)),
-    Row("train", 1, "s and steps of 2 crops", "train best --data {reef} -o {out} --device cpu --batch 2 --steps {n}"),
+    Row("train", 0.5, "s; 2 steps of 2 crops", "train best --data {reef} -o {out} --device cpu --batch 2 --steps 2"),
     Row("onnx", 1, PIXELS, "onnx -o {out}.onnx --sensor-size {wxh}"),
     Row("calibrate", 24, "frames", "calibrate {board} -o {out}.yaml"),
     Row("register", 0.5, "s", f"register {{pool}} -o {{out}} --poster {shlex.quote(str(POSTER))}"),

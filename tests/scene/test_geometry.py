@@ -123,3 +123,18 @@ def test_clearance_under_an_overhang_and_in_an_empty_scene():
     assert (distances(obstacles, point), distances(obstacles, point, 0.5)) == (1.5, 0.5)
     assert distances(build_obstacles([]), point) == math.inf
     assert ranges(build_obstacles([]), point, up_and_down)[1].tolist() == [-1, -1]
+
+
+@pytest.mark.parametrize("block_chars", [1, 30])
+def test_an_obj_reads_the_same_in_any_blocks(tmp_path, monkeypatch, block_chars):
+    path = tmp_path / "strip.obj"
+    quads = (
+        f"v {i} 0 0\nv {i} 1 0\nvt {i} 0\nf -4/-2 -2/-1 -1/-1 -3/-2\nf 1 2\n" for i in range(1, 9)
+    )
+    path.write_text("v 0 0 0\nv 0 1 0\nvt 0 0\n" + "".join(quads))
+    whole = read_mesh(path)
+    monkeypatch.setattr("evreef_scene.meshes.BLOCK_CHARS", block_chars)
+    pieces = read_mesh(path)
+    assert len(whole.faces) == 16
+    for name in ("vertices", "faces", "normals", "uvs"):
+        np.testing.assert_array_equal(getattr(pieces, name), getattr(whole, name))

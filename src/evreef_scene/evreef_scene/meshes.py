@@ -12,6 +12,8 @@ from evreef_scene.elements import MAX_MAGNITUDE
 from evreef_scene.model import Mesh
 
 MAX_MESH_BYTES = 256 << 20
+BLOCK_CHARS = 1 << 20
+BLOCK_ROWS = 1 << 14
 
 _STATEMENTS = {k: re.compile(rf"\n[ \t]*{k}[ \t]+([^\n#]*)") for k in ("v", "vt", "vn", "f")}
 
@@ -56,8 +58,11 @@ def write_obj(path: Path | str, mesh: Mesh) -> None:
         ("vn %.4f %.4f %.4f", mesh.normals),
         ("f" + corner * 3, np.repeat(mesh.faces + 1, 3 if textured else 2, axis=1)),
     ]
-    lines = ((line + "\n") * len(rows) % tuple(rows.ravel().tolist()) for line, rows in blocks)
-    Path(path).write_text("".join(lines), encoding="utf-8")
+    with Path(path).open("w", encoding="utf-8") as file:
+        for line, table in blocks:
+            for first in range(0, len(table), BLOCK_ROWS):
+                rows = table[first : first + BLOCK_ROWS]
+                file.write((line + "\n") * len(rows) % tuple(rows.ravel().tolist()))
 
 
 def face_normals(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
@@ -116,29 +121,40 @@ def make_mesh(
     normals = normals / np.where(usable, length, 1.0)[:, None]
     if not usable.all():
         normals[~usable] = vertex_normals(vertices, faces)[~usable]
-    facing = np.einsum("fcx,fx->fc", normals.take(faces, axis=0), face_normals(vertices, faces))
-    opposed = (facing < 0).all(axis=1)
-    faces[opposed] = faces[opposed, ::-1]
+    for first in range(0, len(faces), BLOCK_ROWS):
+        some = faces[first : first + BLOCK_ROWS]
+        facing = np.einsum("fcx,fx->fc", normals.take(some, axis=0), face_normals(vertices, some))
+        opposed = (facing < 0).all(axis=1)
+        some[opposed] = some[opposed, ::-1]
     return Mesh(vertices, faces, normals, uvs)
 
 
 def _read_obj(path: Path) -> Mesh:
-    source = "\n" + path.read_text(encoding="utf-8-sig", errors="replace")
-    rows = {key: pattern.findall(source) for key, pattern in _STATEMENTS.items()}
-    if not rows["v"] or not rows["f"]:
+    texts: dict[str, list[str]] = {"v": [], "vt": [], "vn": []}  # Parsed only if a face needs them.
+    counts, blocks = dict.fromkeys(texts, 0), [np.empty((0, 3), np.int64)]
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        while (source := "\n" + file.read(BLOCK_CHARS) + file.readline()) != "\n":
+            if lines := _STATEMENTS["f"].findall(source):
+                blocks.append(_corners(lines))
+                if (blocks[-1] < 0).any():
+                    blocks[-1] = _count_from_start(blocks[-1], source, lines, counts)
+            for key in texts:
+                if lines := _STATEMENTS[key].findall(source):
+                    texts[key].append("\n".join(lines))
+                    counts[key] += len(lines)
+    corners = np.concatenate(blocks)
+    del blocks
+    if not counts["v"] or not len(corners):
         raise ValueError("it holds no triangles")
-    corners = _corners(rows["f"])
-    if corners.min() < 0:
-        corners = _count_from_start(corners, source, rows["f"])
     corners -= 1
     tables: dict[str, tuple[np.ndarray, np.ndarray]] = {}
     for key, width, index in zip(("v", "vt", "vn"), (3, 2, 3), corners.T, strict=True):
         if key != "v" and index.max() < 0:
             continue
-        if index.max() >= len(rows[key]) or index.min() < (0 if key == "v" else -1):
+        if index.max() >= counts[key] or index.min() < (0 if key == "v" else -1):
             raise ValueError(f"a face names a `{key}` that the file does not hold")
-        values = np.loadtxt(rows[key], usecols=range(width), ndmin=2)
-        tables[key] = np.vstack([values, np.zeros(width)]), index  # Index -1 is "not given".
+        parts = [np.loadtxt(t.split("\n"), usecols=range(width), ndmin=2) for t in texts.pop(key)]
+        tables[key] = np.vstack([*parts, np.zeros(width)]), index  # Index -1 is "not given".
     faces = corners[:, 0]
     kept: np.ndarray | None = None
     if any((index != faces).any() for _, index in tables.values()):
@@ -166,18 +182,18 @@ def _corners(faces: list[str]) -> np.ndarray:
         polygon = [[int(i or 0) for i in (word + "//").split("/")[:3]] for word in face.split()]
         for k in range(2, len(polygon)):
             corners += polygon[0], polygon[k - 1], polygon[k]
-    if not corners:
-        raise ValueError("it holds no triangles")
-    return np.array(corners, np.int64)
+    return np.array(corners, np.int64).reshape(-1, 3)
 
 
-def _count_from_start(corners: np.ndarray, source: str, faces: list[str]) -> np.ndarray:
+def _count_from_start(
+    corners: np.ndarray, source: str, faces: list[str], earlier: dict[str, int]
+) -> np.ndarray:
     """Negative indices count back from the last vertex before their face."""
     starts = {
         k: [m.start() for m in pattern.finditer(source)] for k, pattern in _STATEMENTS.items()
     }
     at = np.repeat(starts["f"], [3 * max(len(face.split()) - 2, 0) for face in faces])
-    before = np.column_stack([np.searchsorted(starts[key], at) for key in ("v", "vt", "vn")])
+    before = np.column_stack([n + np.searchsorted(starts[key], at) for key, n in earlier.items()])
     return np.where(corners < 0, corners + before + 1, corners)
 
 

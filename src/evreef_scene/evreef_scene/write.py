@@ -14,7 +14,7 @@ from evreef_scene.transforms import rpy_of
 
 
 def pose_attributes(matrix: np.ndarray) -> dict[str, str]:
-    return {"xyz": _spaced(matrix[:3, 3]), "rpy": _spaced(rpy_of(matrix))}
+    return {"xyz": _spaced(matrix[:3, 3].tolist()), "rpy": _spaced(rpy_of(matrix))}
 
 
 def look_element(look: Look) -> Element:
@@ -75,4 +75,4 @@ def _model(
 
 
 def _spaced(values: Iterable[float]) -> str:
-    return " ".join(np.format_float_positional(value + 0.0, 9, trim="-") for value in values)
+    return " ".join([f"{value:z.9f}".rstrip("0").rstrip(".") for value in values])
