@@ -108,3 +108,22 @@ def test_bad_tum_files_name_the_cause(tmp_path, rows, cause):
     (tmp_path / "a.tum").write_text("\n".join(rows))
     with pytest.raises(InputError, match=f"a.tum.*{cause}"):
         read_tum(tmp_path / "a.tum")
+
+
+@pytest.mark.parametrize("time", ["t_ms", "timestamp [ms]", "timeMs"])
+def test_a_tum_header_states_the_unit_of_time(tmp_path, time):
+    (tmp_path / "a.tum").write_text(
+        f"{time},t_x,t_y,t_z,qw,qx,qy,qz\n0,0,0,0,1,0,0,0\n50,1,0,0,1,0,0,0"
+    )
+    poses = read_tum(tmp_path / "a.tum")
+    assert poses.t_s.tolist() == [0, 0.05] and poses.quaternions[0].tolist() == [0, 0, 0, 1]
+
+
+@pytest.mark.parametrize(
+    ("header", "cause"),
+    [("t x_mm y_mm z_mm qx qy qz qw", "metres"), ("t n e d rot_w rot_x rot_y rot_z", "with w")],
+)
+def test_a_tum_header_that_says_otherwise_is_not_ignored(tmp_path, header, cause):
+    (tmp_path / "a.tum").write_text(f"{header}\n0 0 0 0 1 0 0 0\n1 1 0 0 1 0 0 0")
+    with pytest.raises(InputError, match=cause):
+        read_tum(tmp_path / "a.tum")

@@ -11,7 +11,7 @@ from numba import njit
 from numpy.typing import ArrayLike, NDArray
 
 from evreef_data.errors import InputError, naming
-from evreef_data.text import TextTable
+from evreef_data.text import US_PER_UNIT, TextTable, is_time, unit_of
 
 TUM_COLUMNS = ("t", "x", "y", "z", "qx", "qy", "qz", "qw")
 QUATERNION_TOLERANCE = 0.02  # Files printed with two decimals stay within this.
@@ -129,7 +129,7 @@ def _interpolate(knots_s: Any, positions: Any, quaternions: Any, times_s: Any) -
 def read_tum(path: Path | str, *, from_zero: bool = True) -> Trajectory:
     """Read a TUM file. Its first pose becomes time 0, unless `from_zero` is false.
 
-    Rows are sorted and repeated rows dropped. A header that names the columns sets their order.
+    Rows are sorted and repeated rows dropped. A header may set the order and the unit of time.
     """
     path = Path(path)
     table = TextTable.open(path, min_width=4)
@@ -137,10 +137,18 @@ def read_tum(path: Path | str, *, from_zero: bool = True) -> Trajectory:
     if not named and table.width not in (0, len(TUM_COLUMNS)):
         expected = " ".join(TUM_COLUMNS)
         raise InputError(f"{path}: expected rows of `{expected}`, got {table.width} values")
+    if not named and table.names and table.names[4].strip(" []").endswith("w"):
+        raise InputError(
+            f"{path}: its quaternion starts with w; head the columns `t x y z qw qx qy qz`"
+        )
+    if small := [name for name in table.names if name.endswith(("_mm", "_cm"))]:
+        raise InputError(f"{path}: positions must be in metres, but a column is `{small[0]}`")
     rows = table.read()
     if len(rows) < 2:
         raise InputError(f"{path}: a trajectory needs at least 2 poses, got {len(rows)}")
     rows = rows[:, named] if named else rows
+    if unit := next(filter(None, map(unit_of, filter(is_time, table.names))), None):
+        rows[:, 0] /= US_PER_UNIT["s"] / US_PER_UNIT[unit]
     if not (finite := np.isfinite(rows).all(axis=1)).all():
         raise InputError(f"{path}: pose {np.argmin(finite) + 1} holds NaN or infinity")
     norms = np.hypot.reduce(rows[:, 4:], axis=1)
@@ -170,7 +178,10 @@ def _named_columns(names: tuple[str, ...]) -> list[int]:
     """Where each TUM column is, if the header names them all."""
     plain = [name.removesuffix("_m").replace("_", "") for name in names]
     plain = [re.sub(r"^(?:t|p|pos)(?=[xyz]$)", "", name) for name in plain]
-    plain = [re.sub(r"^(?:ts|time.*|stamp.*)$", "t", name) for name in plain]
+    plain = [  # t_x is a position.
+        "t" if short not in TUM_COLUMNS and is_time(name) else short
+        for name, short in zip(names, plain, strict=True)
+    ]
     return [plain.index(name) for name in TUM_COLUMNS] if set(TUM_COLUMNS) <= set(plain) else []
 
 
