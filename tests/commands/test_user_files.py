@@ -2,6 +2,7 @@
 
 import json
 import sys
+from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -162,6 +163,11 @@ def test_letter_case_matters_only_in_users_own_names(tmp_path):
 @pytest.mark.parametrize("command", ["simulate", "fly", "stage"])
 def test_help_names_every_built_in_scene(command):
     assert "|".join(BUILTIN_SCENES) in CliRunner().invoke(main, [command, "--help"]).output
+
+
+def test_the_shipped_files_can_be_found_without_a_clone():
+    folder = Path(CliRunner().invoke(main, ["--share-dir"]).output.strip())
+    assert (folder / "config/fish.yaml").is_file()
 
 
 def test_the_pool_brings_its_defaults_however_the_settings_are_made(tmp_path):

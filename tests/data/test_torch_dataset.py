@@ -22,6 +22,12 @@ def test_samples_are_the_windows_of_every_sequence(scene, scene_path, tmp_path):
     np.testing.assert_array_equal(sample["flow"], window.flow)
 
 
+def test_the_sequence_that_costs_the_rest_their_flow_is_named(scene_path, tmp_path, caplog):
+    shutil.copytree(scene_path, tmp_path / "bare", ignore=shutil.ignore_patterns("flow.hdf5"))
+    assert "flow" not in WindowDataset([scene_path, tmp_path / "bare"])[0]
+    assert "bare: has no flow" in caplog.text
+
+
 @pytest.mark.parametrize("start_method", ["fork", "spawn"])
 def test_workers_change_nothing_and_epochs_reach_them(scene_path, start_method):
     dataset = WindowDataset([scene_path] * 2, run_length=4, transform=AUGMENT, seed=1)

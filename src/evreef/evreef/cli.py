@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from evreef import __version__, commands
+from evreef.share import share_dir
 from evreef_data.errors import InputError
 
 
@@ -37,11 +38,25 @@ class Commands(click.Group):
             raise click.ClickException(message.splitlines()[0]) from None
 
 
+def _print_share_dir(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
+    if wanted:
+        click.echo(share_dir())
+        ctx.exit()
+
+
 @click.group(
     cls=Commands,
     context_settings={"help_option_names": ["-h", "--help"], "token_normalize_func": str.lower},
 )
 @click.version_option(__version__, prog_name="evreef")
+@click.option(
+    "--share-dir",
+    is_flag=True,
+    is_eager=True,
+    expose_value=False,
+    callback=_print_share_dir,
+    help="Show the folder with assets/, config/ and scenarios/, and exit.",
+)
 def main() -> None:
     """Make, read and score labelled underwater event-camera data."""
     logging.basicConfig(format="%(message)s", level=logging.WARNING)

@@ -1,5 +1,6 @@
 """Windows of many sequences as a PyTorch dataset."""
 
+import logging
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -66,7 +67,8 @@ class WindowDataset(torch.utils.data.Dataset[Sample]):
         self._open: dict[int, Sequence] = {}
         self._pid = os.getpid()
         self._starts: list[range] = []
-        self._has_gray = self._has_flow = self._has_covariance = True
+        self._has_gray = self._has_covariance = True
+        unlabelled = []
         for path in self.paths:
             with Sequence(path) as sequence:
                 windows = sequence.windows(**self._unit, stride=stride)
@@ -75,8 +77,11 @@ class WindowDataset(torch.utils.data.Dataset[Sample]):
                     range(windows.starts.start, windows.end - span + 1, stride or span)
                 )
                 self._has_gray &= bool(sequence.gray)
-                self._has_flow &= bool(sequence.flows)
+                unlabelled += [] if sequence.flows else [path]
                 self._has_covariance &= bool(sequence.flows and sequence.flows.covariances)
+        self._has_flow = not unlabelled
+        if 0 < len(unlabelled) < len(self.paths):
+            logging.warning("%s: has no flow, so no sample of this dataset has any", unlabelled[0])
         self._firsts = np.cumsum([0, *map(len, self._starts)])
 
     def set_epoch(self, epoch: int) -> None:

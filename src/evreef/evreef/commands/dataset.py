@@ -80,7 +80,7 @@ def _listing(plan: dict[str, Any]) -> str:
     from evreef.dataset.card import describe
     from evreef.dataset.estimate import readable_size, readable_time
 
-    sequences = plan["sequences"]
+    sequences, cores = plan["sequences"], plan["cores"]
     width = max(len(each["name"]) for each in sequences)
     lines = [
         f"{each['name']:<{width}}  {each['split']:<5} {each['duration_s']:>6g} s "
@@ -91,7 +91,8 @@ def _listing(plan: dict[str, Any]) -> str:
     lines.append(
         f"To make: {sum(not each['exists'] for each in sequences):,} sequences, "
         f"{readable_time(plan['duration_s'])} of data. Estimated time: "
-        f"{readable_time(plan['wall_s'])} on {plan['cores']} cores. Estimated disk use: "
-        f"{readable_size(plan['bytes'])}, with {readable_size(plan['free_bytes'])} free."
+        f"{readable_time(plan['wall_s'])} on {cores} core{'s' * (cores > 1)}. "
+        f"Estimated disk use: {readable_size(plan['bytes'])}, "
+        f"with {readable_size(plan['free_bytes'])} free."
     )
     return "\n".join(lines)

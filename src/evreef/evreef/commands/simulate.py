@@ -59,7 +59,7 @@ def command(
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Fly a scene and record events, gray frames and exact optical flow."""
+    """Fly a scene; record events, gray frames and exact flow."""
     from evreef.settings import read_settings
     from evreef.simulate import simulate
 

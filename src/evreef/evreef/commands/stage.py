@@ -55,7 +55,7 @@ def command(
     force: bool,
     **options: Any,
 ) -> None:
-    """Write the files that the ROS nodes read, and print their folder. Launch runs this."""
+    """Write the files that the ROS nodes read. Launch runs this, and takes the printed folder."""
     from evreef.live import read_joystick
     from evreef.settings import read_settings
     from evreef.stage import write_stage
