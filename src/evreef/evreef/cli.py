@@ -10,6 +10,7 @@ import click
 from evreef import __version__, commands
 from evreef.share import share_dir
 from evreef_data.errors import InputError
+from evreef_data.memory import collect_seldom
 
 
 class Commands(click.Group):
@@ -60,3 +61,4 @@ def _print_share_dir(ctx: click.Context, _: click.Parameter, wanted: bool) -> No
 def main() -> None:
     """Make, read and score labelled underwater event-camera data."""
     logging.basicConfig(format="%(message)s", level=logging.WARNING)
+    collect_seldom()

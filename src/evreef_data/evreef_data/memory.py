@@ -1,5 +1,7 @@
-"""Sparing loops over frames the cost of fresh memory."""
+"""Time that a process would lose to its allocator and its garbage collector."""
 
+import atexit
+import gc
 from functools import cache
 
 REUSED_BYTES = 16 << 20
@@ -13,3 +15,14 @@ def reuse_freed_memory() -> None:
     This one is never touched, so it costs nothing with any other allocator.
     """
     bytes(REUSED_BYTES)
+
+
+@cache
+def collect_seldom() -> None:
+    """For a program's `main`: fewer full collections, and none at exit.
+
+    Each would walk all the objects that Numba or PyTorch loaded, none of which ever dies.
+    """
+    young, middle, _ = gc.get_threshold()
+    gc.set_threshold(young, middle, 100)
+    atexit.register(gc.freeze)

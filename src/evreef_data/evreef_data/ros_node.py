@@ -16,7 +16,7 @@ from rclpy.signals import SignalHandlerOptions
 
 from evreef_data.errors import InputError
 from evreef_data.events import US_PER_S
-from evreef_data.memory import reuse_freed_memory
+from evreef_data.memory import collect_seldom, reuse_freed_memory
 from evreef_data.messages import EVENT_TYPE, NS_PER_US
 
 # All are reliable: best effort loses nearly every message of a megabyte, even on loopback.
@@ -89,6 +89,7 @@ def run_node(make: Callable[[], StoppableNode]) -> None:
     """Run until Ctrl-C. What users can mend becomes one line and a non-zero exit."""
     logging.basicConfig(format="%(message)s", level=logging.WARNING)
     reuse_freed_memory()
+    collect_seldom()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: StoppableNode.stopping.set())
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
