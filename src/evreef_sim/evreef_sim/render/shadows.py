@@ -49,16 +49,14 @@ def _moments(nearness: np.ndarray, start: float, depth: float, out: np.ndarray) 
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def _soften(moments: np.ndarray, start: float, least_variance: float) -> np.ndarray:
+def _soften(moments: np.ndarray, start: float, least_variance: float, out: np.ndarray) -> None:
     """Average over 3x3 texels, and turn the mean square into a variance."""
-    out = np.zeros(moments.shape, np.float32)
     for y in range(1, len(moments) - 1):
         columns = (moments[y - 1] + moments[y] + moments[y + 1]) / 9
-        for x in range(1, len(moments) - 1):
+        for x in range(1, moments.shape[1] - 1):
             mean = columns[x - 1, 0] + columns[x, 0] + columns[x + 1, 0]
             square = columns[x - 1, 1] + columns[x, 1] + columns[x + 1, 1]
             out[y, x, 0], out[y, x, 1] = mean + start, max(square - mean * mean, 0) + least_variance
-    return out
 
 
 def _blurred(image: np.ndarray) -> np.ndarray:
@@ -89,22 +87,26 @@ def cast_shadows(cpu: Device, world: World, to_sun: np.ndarray, focus: np.ndarra
 
     fx, near = reals(focal, 1.0)
     visibility = Visibility(cpu, world.geometry, Canvas(fx, fx, fx, fx, near, TILE, TILE))
-    moments = np.empty((side, side, 2))
-    for top, left in itertools.product(range(0, side, TILE), repeat=2):
-        cx, cy = reals(side / 2 - left, side / 2 - top)
-        visibility.canvas = visibility.canvas._replace(cx=cx, cy=cy)
-        visibility.wipe()
-        visibility.draw(world.still, np.zeros(16, np.float32), affine(sun_from_world))
-        nearness = visibility.samples.nearness.reshape(TILE, TILE, 4)
-        _moments(nearness, start, 2 * half_depth, moments[top : top + TILE, left : left + TILE])
+    texel_m, coarse = 2 * half_width / side, side // HOLLOW_TEXELS
+    moments, means = np.zeros((side, side, 2), np.float32), []
+    band = np.zeros((2 + TILE, side, 2))  # A row of tiles, under the last two rows before it.
+    for top in range(0, side, TILE):
+        band[:2] = band[-2:]
+        for left in range(0, side, TILE):
+            cx, cy = reals(side / 2 - left, side / 2 - top)
+            visibility.canvas = visibility.canvas._replace(cx=cx, cy=cy)
+            visibility.wipe()
+            visibility.draw(world.still, np.zeros(16, np.float32), affine(sun_from_world))
+            nearness = visibility.samples.nearness.reshape(TILE, TILE, 4)
+            _moments(nearness, start, 2 * half_depth, band[2:, left : left + TILE])
+        rows = moments[max(top - 2, 0) : top + TILE]
+        _soften(band[-len(rows) :], start, (texel_m / 2) ** 2, rows)
+        means.append(band[2:, :, 0].reshape(-1, HOLLOW_TEXELS, side).mean(axis=1))
 
-    texel_m = 2 * half_width / side
-    coarse = side // HOLLOW_TEXELS
-    means = moments[..., 0].reshape(coarse, HOLLOW_TEXELS, -1).mean(axis=1)
-    surroundings = _blurred(means.reshape(coarse, coarse, -1).mean(axis=2)) + start
+    surroundings = _blurred(np.reshape(means, (coarse, coarse, -1)).mean(axis=2)) + start
     intrinsics = np.array([[focal, 0, side / 2 - 0.5], [0, focal, side / 2 - 0.5], [0, 0, 1]])
     return Shadows(
-        moments=_soften(moments, start, (texel_m / 2) ** 2).ravel(),
+        moments=moments.ravel(),
         surroundings=surroundings.astype(np.float32).ravel(),
         map_from_world=affine(intrinsics @ sun_from_world),
         side=side,
