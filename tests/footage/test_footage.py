@@ -48,7 +48,7 @@ def walk(tmp_path_factory):
     )
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
-        (folder / "assets").symlink_to(share_dir() / "assets")
+        steps = steps.replace("$(evreef --share-dir)", str(share_dir())).replace("\\\n", "")
         for line in (simulated + steps).splitlines():
             _, *words = shlex.split(line, comments=True)
             result = run(*words, *SHORTER.get(words[1], "").split() * (words[0] == "simulate"))
@@ -183,7 +183,7 @@ def test_unusable_input_is_refused(short, tmp_path):
     assert "0 gray frames" in refused("register", tmp_path / "empty", *given, output=out)
     assert "gray frames" in refused("calibrate", tmp_path / "empty", output=out)
     assert "0 different views" in refused("calibrate", short, output=out)
-    assert "recording itself" in run("register", short, *given, "-o", short, "--force").output
+    assert "holds the input" in run("register", short, *given, "-o", short, "--force").output
 
 
 def test_a_folder_needs_enough_different_views(data, tmp_path):
