@@ -164,7 +164,7 @@ def live(folder, arguments):
 
 
 def flown(folder, seconds, fish, arguments):
-    """The wall time to the first odometry, the speed, and each node's CPU seconds and peak MB."""
+    """For each node: time to the first odometry, speed, MB/s recorded, CPU seconds, peak MB."""
     from ros_graph import Graph, usage
 
     from evreef_data.ros_node import LATEST
@@ -192,9 +192,10 @@ def flown(folder, seconds, fish, arguments):
         speed = flown_s / (time.perf_counter() - started_s)
         after = {name: usage(process) for name, process in graph.processes.items()}
         graph.stop_recording()
+    mb_per_s = sum(file.stat().st_size for file in (folder / "bag").iterdir()) / 1e6 / flown_s
     shutil.rmtree(folder / "bag")
     return {
-        name: (start_up_s, speed, (cpu_s - before[name]) * seconds / flown_s, peak_mb)
+        name: (start_up_s, speed, mb_per_s, (cpu_s - before[name]) * seconds / flown_s, peak_mb)
         for name, (cpu_s, peak_mb) in after.items()
     }
 
@@ -213,7 +214,10 @@ def nodes(folder, names):
     ]
     for name in names or NODES:
         growth, *flights = NODES[name]
-        launch, speed, cpu, peak = zip(*(once(json.dumps(f))[name] for f in flights), strict=True)
+        both = [once(json.dumps(flight))[name] for flight in flights]
+        launch, speed, mb_per_s, cpu, peak = zip(*both, strict=True)
+        if NODES[name] is PIXELS:
+            growth += ", {:.0f} to {:.0f} MB/s".format(*mb_per_s)
         cells = [name, growth, *(f"{s:.1f}" for s in launch), *(f"{x:.2f}" for x in speed)]
         cells += [*(f"{s:.3f}" for s in cpu), f"{cpu[1] / cpu[0]:.1f}"]
         cells += [*(f"{mb:.0f}" for mb in peak), f"{peak[1] / peak[0]:.1f}"]
