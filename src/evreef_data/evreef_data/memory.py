@@ -1,6 +1,5 @@
 """Time that a process would lose to its allocator and its garbage collector."""
 
-import atexit
 import gc
 from functools import cache
 
@@ -19,10 +18,9 @@ def reuse_freed_memory() -> None:
 
 @cache
 def collect_seldom() -> None:
-    """For a program's `main`: fewer full collections, and none at exit.
+    """For a program's `main`: fewer full collections.
 
     Each would walk all the objects that Numba or PyTorch loaded, none of which ever dies.
     """
     young, middle, _ = gc.get_threshold()
     gc.set_threshold(young, middle, 100)
-    atexit.register(gc.freeze)
