@@ -13,6 +13,7 @@ from evreef.commands._options import PATH, as_json_option
 @click.argument("name", metavar="best|paper|RECIPE.yaml")
 @click.option("--data", type=PATH, metavar="DIR", required=True, help="A dataset or a sequence.")
 @click.option("-o", "--output", type=PATH, metavar="RUN", required=True, help="Folder to write.")
+@click.option("--weights", type=PATH, metavar="FILE", help="Start from these, with their network.")
 @click.option("--steps", type=int, help="Train for this many steps.")
 @click.option("--minutes", type=float, help="Or for this long; the schedule follows the clock.")
 @click.option("--batch", type=int, help="Crops in a step.")
@@ -30,6 +31,7 @@ def command(
     name: str,
     data: Path,
     output: Path,
+    weights: Path | None,
     device: str,
     resume: bool,
     force: bool,
@@ -43,11 +45,13 @@ def command(
 
     if options["steps"] is not None and options["minutes"] is not None:
         raise click.UsageError("give --steps or --minutes, not both")
+    if weights and options["width"] is not None:
+        raise click.UsageError("--weights sets the width")
     path = Path(name)
     if name.lower() in ("best", "paper"):
         path = share_dir() / "config" / "training" / f"{name.lower()}.yaml"
     recipe = read_recipe(path, **options)
-    report = train(recipe, data, output, device=device, resume=resume, force=force, progress=True)
+    report = train(recipe, data, output, weights=weights, device=device, resume=resume, force=force, progress=True)
     summary = f"Wrote {report['weights']}: {report['step']:,} steps in {report['seconds']:.0f} s"
     if report["AEE"] is not None:
         summary += (

@@ -18,7 +18,7 @@ from evreef_data.config import to_config
 from evreef_data.errors import InputError
 from evreef_data.staging import staged
 from evreef_flow.learning.curves import curves_picture
-from evreef_flow.learning.network import open_device, read_tensors, save_weights
+from evreef_flow.learning.network import load_weights, open_device, read_tensors, save_weights
 from evreef_flow.learning.pool import load_pool, split_sources
 from evreef_flow.learning.recipe import Recipe
 from evreef_flow.learning.trainer import Trainer
@@ -35,6 +35,7 @@ def train(
     data: Path | str,
     run: Path | str,
     *,
+    weights: Path | str | None = None,
     device: str = "auto",
     resume: bool = False,
     force: bool = False,
@@ -42,9 +43,13 @@ def train(
 ) -> Row:
     """Train on the sequences under `data`, and return the log's last row with the run's facts.
 
+    `weights` gives a network to start from, in place of the recipe's.
     After an interruption, `resume` goes on from the last checkpoint.
     """
     run, where = Path(run), open_device(device)
+    if weights:
+        start, network = load_weights(Path(weights))
+        recipe = msgspec.structs.replace(recipe, network=network)
     saved, log = _read_checkpoint(run, recipe) if resume else ({}, [])
     if not resume and (run / CHECKPOINT).exists() and not force:
         raise InputError(f"{run}: already exists; add --resume to go on, or --force to replace it")
@@ -65,6 +70,8 @@ def train(
     trainer = Trainer(recipe, pool)
     if saved:
         trainer.restore(saved)
+    elif weights:
+        trainer.network.load_state_dict(start.state_dict())
     try:
         _run(trainer, held, run, log, progress)
     except torch.OutOfMemoryError:
