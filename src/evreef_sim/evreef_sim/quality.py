@@ -27,14 +27,14 @@ class Quality:
     sharpening: tuple[float, float] = (0.0, 0.0)  # Of keys: on smooth surfaces, at edges.
 
 
-def _shading(split_above: float, *filters: tuple[int, float, float]) -> Shading:
+def _shading(spread_px: float, bend_px: float, *filters: tuple[int, float, float]) -> Shading:
     pixels, cells, samples = (Filter(*reals(*values)) for values in filters)
-    return Shading(reals(split_above)[0], (pixels, cells, samples))
+    return Shading(spread_px, bend_px, (pixels, cells, samples))
 
 
 QUALITIES: dict[str, Quality] = {
     "draft": Quality(
-        shading=_shading(2.0, *[(1, 1e6, 0.7)] * 3),
+        shading=_shading(4.0, 1.0, *[(1, 1e6, 0.7)] * 3),
         quantile=0.8,
         probe_stride_px=8,
         step_px=1.5,
@@ -45,7 +45,7 @@ QUALITIES: dict[str, Quality] = {
         overlay_px=3,
     ),
     "default": Quality(
-        shading=_shading(0.0005, (4, 4, 0.6), (3, 1e6, 0.6), (3, 1e6, 1.0)),
+        shading=_shading(0.6, 0.05, (4, 4, 0.6), (3, 1e6, 0.6), (3, 1e6, 1.0)),
         quantile=0.95,
         probe_stride_px=6,
         step_px=0.65,
@@ -57,7 +57,7 @@ QUALITIES: dict[str, Quality] = {
         sharpening=(-0.005, 0.015),
     ),
     "reference": Quality(
-        shading=_shading(-1.0, *[(16, 1, 1.0)] * 3),
+        shading=_shading(-1.0, 0.0, *[(16, 1, 1.0)] * 3),
         quantile=1.0,
         probe_stride_px=1,
         step_px=0.1,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from evreef_sim.compute.device import Loan
-from evreef_sim.compute.ops import Array
+from evreef_sim.compute.ops import SPARE, Array
 from evreef_sim.quality import Quality
 from evreef_sim.render import glow
 from evreef_sim.render.canvas import affine, reals
@@ -15,9 +15,11 @@ from evreef_sim.render.lamps import LAMP_SIZE, Lamps
 from evreef_sim.render.layers import make_key, make_overlay
 from evreef_sim.render.shading import (
     CELLS,
+    PAIRS,
     PIXELS,
     SPLIT,
     Cells,
+    Rule,
     Shading,
     classify,
     sample_glow,
@@ -45,7 +47,7 @@ class Renderer:
         self._visibility = Visibility(studio.device, studio.geometry, studio.canvas, studio.offsets)
         size, zeros = self._visibility.cell_count, studio.device.zeros
         self._channels, self._pixel_count = 4 if colour else 1, len(studio.pixels.x)
-        lists = (zeros(count + 1, np.int32) for count in (size // 4, size, size))
+        lists = (zeros(count + SPARE, np.int32) for count in (size // 4, size, size, size))
         self._cells = Cells(zeros(self._channels * size), zeros(size), *lists)
         self._poses, self._other_poses = (zeros(16 * (1 + len(studio.cast.actors))) for _ in "ab")
         self._waves = zeros(studio.sea.waves(0).size if studio.sea else 1)
@@ -179,11 +181,11 @@ class Renderer:
         """The cells that the drawing with this stamp touched."""
         visibility, cells, each = self._visibility, self._cells, self._device.each
         samples, counters, count = visibility.samples, visibility.counters, visibility.cell_count
-        columns = self._studio.canvas.columns
-        rule = shading.split_above, with_background
-        each(classify, count // 4, samples, stamp, columns, rule, cells, counters)
-        seen = with_background, samples.triangles, visibility.records, around.array
-        lists = (PIXELS, cells.pixels), (CELLS, cells.whole), (SPLIT, cells.split)
-        for (which, items), texture_filter in zip(lists, shading.filters, strict=True):
-            view = *self._view(moment), texture_filter
-            each(shade, len(items) - 1, which, *view, *seen, items, counters, cells.radiance)
+        canvas, charts = self._studio.canvas, self._studio.geometry.chart_starts
+        shares = reals(2 * shading.spread_px / canvas.fx, 2 * shading.bend_px / canvas.fx)
+        rule = Rule(*shares, with_background, charts)  # type: ignore[call-arg]
+        each(classify, count // 4, samples, stamp, canvas.columns, rule, cells, counters)
+        seen = rule, samples.triangles, visibility.records, around.array
+        for which, items in zip((PIXELS, CELLS, PAIRS, SPLIT), cells[2:], strict=True):
+            view = *self._view(moment), shading.filters[min(which, PAIRS) - PIXELS]
+            each(shade, len(items) - SPARE, which, *view, *seen, items, counters, cells.radiance)

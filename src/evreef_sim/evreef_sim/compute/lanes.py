@@ -89,12 +89,27 @@ class Emitter:
         single = builder.insert_element(ir.Constant(lanes.vector, ir.Undefined), value, _I32(0))
         return builder.shuffle_vector(single, single, _ints([0] * WIDTH))
 
+    def _intrinsic(self, name: str, result: ir.Type, *arguments: Any) -> Any:
+        signature = ir.FunctionType(result, [argument.type for argument in arguments])
+        function = cgutils.get_or_insert_function(self.builder.module, signature, f"llvm.{name}")
+        return self.builder.call(function, arguments)
+
     def call(self, name: str) -> Any:
         """One of LLVM's own functions of a float vector."""
-        signature = ir.FunctionType(REALS.vector, [REALS.vector])
-        name = f"llvm.{name}.v{WIDTH}f32"
-        function = cgutils.get_or_insert_function(self.builder.module, signature, name)
-        return self.builder.call(function, [self.wide(0, REALS)])
+        return self._intrinsic(f"{name}.v{WIDTH}f32", REALS.vector, self.wide(0, REALS))
+
+    def least(self) -> Any:
+        """Of floats that are not negative, which order as their bits do."""
+        bits = self.builder.bitcast(self.values[0], INTS.vector)
+        least = self._intrinsic(f"vector.reduce.smin.v{WIDTH}i32", _I32, bits)
+        return self.builder.bitcast(least, REALS.vector.element)
+
+    def packed(self) -> Any:
+        """For arguments (mask, value): the set lanes, moved to the front."""
+        bits = self.builder.bitcast(self.wide(1, self.result), INTS.vector)
+        name, rest = f"experimental.vector.compress.v{WIDTH}i32", _ints([0] * WIDTH)
+        bits = self._intrinsic(name, INTS.vector, bits, self.values[0], rest)
+        return self.builder.bitcast(bits, self.result.vector)
 
     def compare(self, symbol: str) -> Any:
         lanes = common(*self.kinds)
@@ -109,7 +124,7 @@ class Emitter:
         bits = self.builder.bitcast(self.values[0], ir.IntType(WIDTH))
         return self.builder.icmp_unsigned("!=", bits, bits.type(0))
 
-    def _pointers(self, count: int) -> list[Any]:
+    def _pointers(self, count: int, scale: int = 1) -> list[Any]:
         """Pointers to `count` elements at each index, for arguments (flat array, indices)."""
         builder = self.builder
         data = self.context.make_array(self.kinds[0])(self.context, builder, self.values[0]).data
@@ -122,7 +137,7 @@ class Emitter:
                 word = builder.extract_element(words, _I32(pair))
                 indices += [builder.and_(word, i64(0xFFFFFFFF)), builder.lshr(word, i64(32))]
         else:
-            indices = [self.values[1]]
+            indices = [builder.mul(self.values[1], self.values[1].type(scale))]
         piece = ir.VectorType(common(self.kinds[0].dtype).vector.element, count).as_pointer()
         return [builder.bitcast(builder.gep(data, [index]), piece) for index in indices]
 
@@ -133,13 +148,16 @@ class Emitter:
             pieces = [self.builder.shuffle_vector(a, b, order) for a, b in pairs]
         return pieces
 
+    def _rows(self, count: int) -> list[Any]:
+        """Pointers to the vectors that hold a run of rows, each `count` elements long."""
+        builder, (start,) = self.builder, self._pointers(WIDTH, scale=count)
+        return [builder.gep(start, [_I32(vector)]) for vector in range(count)]
+
     def load(self, count: int) -> list[Any]:
-        """Lanes of array[index], array[index + 1] ... array[index + count - 1]."""
+        """Lanes of `count` elements in a row: from each index, or of each row of a run."""
         builder = self.builder
-        if self.kinds[1] == RUN:
-            assert count == 1, "a run is read one element to a lane"
-            return [builder.load(self._pointers(WIDTH)[0], align=4)]
-        vectors = self._join([builder.load(at, align=4) for at in self._pointers(count)])
+        pointers = self._rows(count) if self.kinds[1] == RUN else self._pointers(count)
+        vectors = self._join([builder.load(at, align=4) for at in pointers])
         for _ in range(count.bit_length() - 1):  # Each round of unzipping halves the stride.
             pairs = list(zip(vectors[::2], vectors[1::2], strict=True))
             halves = [_ints(range(odd, 2 * WIDTH, 2)) for odd in (0, 1)]
@@ -151,15 +169,15 @@ class Emitter:
         builder, count = self.builder, len(columns)
         lanes = common(self.kinds[0].dtype)
         vectors = [self._widen(value, kind, lanes) for value, kind in columns]
-        if self.kinds[1] == RUN:
-            assert count == 1, "a run is written one element to a lane"
-            builder.store(vectors[0], self._pointers(WIDTH)[0], align=4)
-            return
         zipped = [lane + side for lane in range(WIDTH) for side in (0, WIDTH)]
         halves = [_ints(zipped[:WIDTH]), _ints(zipped[WIDTH:])]
         for _ in range(count.bit_length() - 1):
             pairs = list(zip(vectors[: count // 2], vectors[count // 2 :], strict=True))
             vectors = [builder.shuffle_vector(a, b, half) for a, b in pairs for half in halves]
+        if self.kinds[1] == RUN:
+            for vector, pointer in zip(vectors, self._rows(count), strict=True):
+                builder.store(vector, pointer, align=4)
+            return
         for lane, pointer in enumerate(self._pointers(count)):
             which, start = divmod(lane * count, WIDTH)
             order = _ints(range(start, start + count))
@@ -175,16 +193,13 @@ class Emitter:
             builder.store(builder.add(builder.load(pointer), amount), pointer)
 
     def reserve(self) -> Any:
-        """For arguments (counters, which, mask): number the set lanes on from the counter."""
+        """For arguments (counters, which, mask): the run that starts at the counter."""
         builder = self.builder
-        ones = total = builder.zext(self.values[2], INTS.vector)
-        for shift in (1, 2, 4, 8):
-            order = _ints(range(WIDTH - shift, 2 * WIDTH - shift))
-            total = builder.add(total, builder.shuffle_vector(_ints([0] * WIDTH), total, order))
+        bits = builder.zext(builder.bitcast(self.values[2], ir.IntType(WIDTH)), _I32)
         counter = builder.bitcast(self._pointers(1)[0], _I32.as_pointer())
         start = builder.load(counter)
-        builder.store(builder.add(start, builder.extract_element(total, _I32(WIDTH - 1))), counter)
-        return builder.add(builder.sub(total, ones), self._widen(start, types.int32, INTS))
+        builder.store(builder.add(start, builder.ctpop(bits)), counter)
+        return builder.zext(start, ir.IntType(64))
 
 
 def define(
@@ -250,6 +265,14 @@ for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "=="}
     _define_comparison(_name, _symbol)
 define(operator.neg, 1, lambda a: REALS, lambda e: e.builder.fneg(e.wide(0, REALS)))
 define(abs, 1, lambda a: REALS, lambda e: e.call("fabs"))
+
+
+def least(lanes: Any) -> float:
+    """The smallest of sixteen reals that are not negative. For the CPU's own kernels."""
+    return lanes
+
+
+define(least, 1, lambda a: types.float32, Emitter.least)
 
 
 def _run_from(typing_context: Any, start: Any) -> Any:

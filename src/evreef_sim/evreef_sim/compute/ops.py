@@ -17,7 +17,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import overload
 
-from evreef_sim.compute.lanes import INTS, MASK, REALS, Emitter, common, define, is_wide
+from evreef_sim.compute.lanes import INTS, MASK, REALS, RUN, WIDTH, Emitter, common, define, is_wide
 
 Real = Any
 Int = Any
@@ -28,6 +28,7 @@ Vec = tuple[Real, Real, Real]
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+SPARE = WIDTH
 CPU_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
 registered: list[Callable[..., Any]] = []  # Every law and operation, for other devices.
 
@@ -151,6 +152,12 @@ def take16(array: Array, index: Int) -> Any:
     return take8(array, index) + take8(array, index + 8)
 
 
+@_taking(8)
+def take_row8(array: Array, at: Index) -> Any:
+    """Row `at` of a table with eight columns. Only this and `put_row` take a run of rows."""
+    return take8(array, 8 * at)
+
+
 @_operation(lambda *kinds: types.none, lambda e: e.store([(e.values[2], e.kinds[2])]))
 def put(array: Array, index: Int, value: Any) -> None:
     array[index] = value
@@ -166,23 +173,25 @@ def put2(array: Array, index: Int, values: Any) -> None:
 
 
 @_operation(lambda *kinds: types.none, _store_tuple)
-def put16(array: Array, index: Int, values: Any) -> None:
-    put2(array, index, values[0:2])
-    put2(array, index + 2, values[2:4])
-    put2(array, index + 4, values[4:6])
-    put2(array, index + 6, values[6:8])
-    put2(array, index + 8, values[8:10])
-    put2(array, index + 10, values[10:12])
-    put2(array, index + 12, values[12:14])
-    put2(array, index + 14, values[14:16])
+def put_row(array: Array, at: Index, values: Any) -> None:
+    """Row `at` of a table with as many columns as there are values: a power of two."""
+    for column, value in enumerate(values):
+        array[len(values) * at + column] = value
+
+
+@_operation(lambda mask, value: common(value), Emitter.packed)
+def packed(mask: Mask, value: Any) -> Any:
+    """The values where `mask` holds, ready to put at a slot from `reserve`."""
+    return value
 
 
 _atomically = threading.Lock()
 
 
-def reserve(counters: Array, which: int, mask: Mask) -> Int:
-    """A fresh slot from `counters[which]` wherever `mask` holds, in no promised order.
+def reserve(counters: Array, which: int, mask: Mask) -> Index:
+    """Fresh slots from `counters[which]` for those items where `mask` holds, in no promised order.
 
+    Lanes write a whole run there, so a list needs `SPARE` slots beyond its longest.
     The body serves uncompiled callers; CUDA replaces it with an atomic addition.
     """
     with _atomically:
@@ -197,17 +206,11 @@ def accumulate(array: Array, index: Int, amount: Int) -> None:
         array[index] += amount
 
 
-define(reserve, 3, lambda *kinds: INTS, Emitter.reserve)
+define(reserve, 3, lambda *kinds: RUN, Emitter.reserve)
 define(accumulate, 3, lambda *kinds: types.none, Emitter.accumulate)
-
-
-@law
-def slot_in(capacity: int, counters: Array, which: int, mask: Mask) -> Int:
-    """Where to append to a list. Its last slot takes what is masked out or does not fit."""
-    return where(mask, minimum(reserve(counters, which, mask), capacity - 1), capacity - 1)
 
 
 @law
 def append(items: Array, counters: Array, which: int, mask: Mask, value: Any) -> None:
     if any_of(mask):
-        put(items, slot_in(len(items), counters, which, mask), value)
+        put(items, reserve(counters, which, mask), packed(mask, value))

@@ -74,7 +74,7 @@ def rasteriser() -> Any:
     """
 
     def kernel(naming: bool, nearest: tuple, arguments: tuple) -> None:
-        listed, counters, records, rasters, stamp = arguments
+        listed, counters, records, rasters, stamp, _ = arguments
         lane, group = cuda.threadIdx.x % WIDTH, cuda.threadIdx.x // WIDTH
         for item in range(cuda.blockIdx.x, counters[0], cuda.gridDim.x):
             triangle = listed[item]

@@ -1,7 +1,7 @@
 """Which samples a triangle covers, and how near it is there.
 
 A triangle's *record* is 16 floats: its bounding box in cells; three planes over the canvas,
-from the box's corner; and each edge's slack. The planes give the nearness, and the second and third
+from the box's corner; and its greatest nearness. The planes give the nearness, and the second and third
 barycentric shares times the nearness. They come from homogeneous coordinates (Olano and Greer,
 1997), so a triangle that reaches behind the camera needs no clipping.
 
@@ -9,6 +9,8 @@ Devices draw *blocks* of 16 samples. The nearest triangle wins, and of equals th
 """
 
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from evreef_sim.compute.maths import along, clamp, cross, dot, minus, scaled
 from evreef_sim.compute.ops import (
@@ -36,6 +38,7 @@ Box = tuple[Real, Real, Real, Real]
 
 # Cells by which triangles overlap, so that rounding opens no crack between neighbours.
 SLACK = 1e-3
+PEAK = 13
 
 
 class Raster(NamedTuple):
@@ -48,6 +51,13 @@ class Raster(NamedTuple):
     of_centres: bool
     blocks_in_row: int
     max_nearness: Real
+
+
+class Hints(NamedTuple):
+    """What a device may keep from one drawing to the next, to save work."""
+
+    shown: Array  # For each triangle.
+    tiles: Array  # For each 4x4 cells, with a row and a run to spare.
 
 
 @law
@@ -106,9 +116,16 @@ def record_of(canvas: Canvas, a: Vec, b: Vec, c: Vec) -> tuple[Mask, Record]:
     inverse = 1.0 / where(seen, volume, -1.0)
     w = scaled(normal, inverse)
     e1, e2 = scaled(cross(to_c, corner), inverse), scaled(cross(corner, to_b), inverse)
-    e0 = minus(minus(w, e1), e2)
-    slack = abs(e0[0]) + abs(e0[1]), abs(e1[0]) + abs(e1[1]), abs(e2[0]) + abs(e2[1])
-    return seen, box + w + e1 + e2 + scaled(slack, -SLACK)
+    peak = 1.0 / maximum(minimum(minimum(a[2], b[2]), c[2]), canvas.near_m)
+    return seen, box + w + e1 + e2 + (peak, peak, peak)
+
+
+@law
+def slack_of(record: Record) -> Vec:
+    """The least values, inside the triangle, of each barycentric share times the nearness."""
+    r = record
+    first = abs(r[4] - r[7] - r[10]) + abs(r[5] - r[8] - r[11])
+    return scaled((first, abs(r[7]) + abs(r[8]), abs(r[10]) + abs(r[11])), np.float32(-SLACK))
 
 
 @law
@@ -127,10 +144,11 @@ def covered(raster: Raster, record: Record, at: Index, x: Real, y: Real) -> tupl
     if len(raster.offsets) > 2:
         x, y = x + take(raster.offsets, at), y + take(raster.offsets, at + len(raster.nearness))
     w, e1, e2 = planes_at(record, x, y)
-    inside = (w - e1 - e2 >= record[13]) & (e1 >= record[14]) & (e2 >= record[15])
+    slack = slack_of(record)
+    inside = (w - e1 - e2 >= slack[0]) & (e1 >= slack[1]) & (e2 >= slack[2])
     # The box stops a sliver's slack from reaching far past its tips.
     in_box = (x >= record[0]) & (x <= record[2])
-    return inside & in_box & (w > 0.0) & (w <= raster.max_nearness), w
+    return inside & in_box & (w > 0.0) & (w <= raster.max_nearness), minimum(w, record[PEAK])
 
 
 @law

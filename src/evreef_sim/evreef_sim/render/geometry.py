@@ -13,12 +13,11 @@ from evreef_sim.compute.ops import (
     append,
     first,
     law,
-    put16,
+    put_row,
     sqrt,
     take,
     take4,
     take16,
-    to_int,
 )
 from evreef_sim.render.canvas import Canvas
 from evreef_sim.render.coverage import record_of
@@ -36,6 +35,7 @@ class Geometry(NamedTuple):
     corners: Array  # Nine planes: x, y and z of each corner, in the frame of the pose.
     spheres: Array  # Around each run: centre and radius.
     pose_of_run: Array
+    chart_starts: Array  # A chart is a run of triangles that share normals and uvs where they meet.
     size: int
 
 
@@ -107,5 +107,5 @@ def set_up(
         transform(camera_from_world, c, 1.0),
     )
     if any_of(seen):
-        put16(records, 16 * to_int(triangle), record)
+        put_row(records, triangle, record)
         append(listed, counters, 0, seen, triangle)

@@ -25,6 +25,7 @@ from evreef_sim.compute.maths import (
 from evreef_sim.compute.ops import (
     Array,
     Index,
+    Mask,
     Real,
     Vec,
     accumulate,
@@ -35,8 +36,9 @@ from evreef_sim.compute.ops import (
     maximum,
     minimum,
     put,
-    put16,
-    slot_in,
+    reserve,
+    packed,
+    put_row,
     sqrt,
     take,
     take4,
@@ -141,6 +143,12 @@ def _radiance(
 
 
 @law
+def _packed4(mask: Mask, values: tuple) -> tuple:
+    a, b, c, d = values
+    return packed(mask, a), packed(mask, b), packed(mask, c), packed(mask, d)
+
+
+@law
 def find_spots(
     at: Index,
     specks: Array,
@@ -171,9 +179,10 @@ def find_spots(
         here = Lamps(lamps.rows, LAMP_SIZE * lamps.number * view, lamps.number)
         colour, sharp = _radiance(light, here, eye, scaled(offset, 1.0 / range_m), range_m)
         peak = minimum(3.0 * radius * radius / (reach * reach), 1.0) * fading * sharp
-        shape = column, row, reach, peak, nearness, to_real(view), 0.0, 0.0
-        slot = slot_in(len(spots) // SPOT_SIZE, counter, 0, seen)
-        put16(spots, SPOT_SIZE * slot, shape + (dot(colour, LUMINANCE),) + colour + (0.0,) * 4)
+        shape = _packed4(seen, (column, row, reach, peak))
+        place = _packed4(seen, (nearness, z * 0.0 + to_real(view), z, z))  # And two to fill up.
+        tone = _packed4(seen, (dot(colour, LUMINANCE),) + colour)
+        put_row(spots, reserve(counter, 0, seen), shape + place + tone + tone)
 
 
 @law

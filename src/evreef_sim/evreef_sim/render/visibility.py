@@ -4,12 +4,13 @@ import numpy as np
 
 from evreef_sim.compute.device import Device
 from evreef_sim.compute.maths import Affine
-from evreef_sim.compute.ops import Array, Index, first, law, put
+from evreef_sim.compute.ops import SPARE, Array, Index, first, law, put
 from evreef_sim.render.canvas import Canvas
-from evreef_sim.render.coverage import Raster
+from evreef_sim.render.coverage import Hints, Raster
 from evreef_sim.render.geometry import Geometry, set_up
 
 EVERYWHERE = 0  # As a stamp: not just where the last drawing touched.
+COUNTERS = 5
 
 
 @law
@@ -38,8 +39,10 @@ class Visibility:
         self.samples = self._raster(4 * self.cell_count, False, canvas.columns // 4, None)
         self.centres = self._raster(self.cell_count // 4, True, canvas.columns // 32, offsets)
         self.records = device.zeros(16 * geometry.size)
-        self._listed = device.zeros(geometry.size + 1, np.int32)
-        self.counters = device.zeros(4, np.int32)  # Listed triangles, then the shader's lists.
+        self._listed = device.zeros(geometry.size + SPARE, np.int32)
+        self.counters = device.zeros(COUNTERS, np.int32)  # Listed triangles, then the shader's lists.
+        tiles = device.zeros(canvas.columns // 4 * (canvas.rows // 4 + 2) + SPARE)
+        self._hints = Hints(device.zeros(geometry.size, np.int32), tiles)
         self.stamp = EVERYWHERE
         self._drawings_since_wipe = 0
 
@@ -74,7 +77,7 @@ class Visibility:
         """Draw over what is there."""
         self.stamp = self.stamp % 2**30 + 1
         self._drawings_since_wipe += 1
-        self._device.upload(np.zeros(4, np.int32), self.counters)
+        self._device.upload(np.zeros(COUNTERS, np.int32), self.counters)
         self._device.each(
             set_up,
             len(triangles),
@@ -88,4 +91,5 @@ class Visibility:
             self.counters,
         )
         rasters = (self.samples, self.centres)[: 1 + with_centres]
-        self._device.rasterise(self._listed, self.counters, self.records, rasters, self.stamp)
+        triangles_seen = self._listed, self.counters, self.records
+        self._device.rasterise(*triangles_seen, rasters, self.stamp, self._hints)

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from evreef_data.errors import InputError
 from evreef_scene.model import Body, Mesh, Part
@@ -42,14 +44,23 @@ class World:
     radii: np.ndarray  # Around each actor's own origin.
 
 
-def _local_order(mesh: Mesh) -> np.ndarray:
-    """The faces along a Z-order curve, which makes each run compact and so easy to cull."""
+def _local_order(mesh: Mesh) -> tuple[np.ndarray, np.ndarray]:
+    """The faces chart by chart, and where each one's chart starts.
+
+    Charts and their faces follow a Z-order curve, which makes each run compact and easy to cull.
+    """
     centres = mesh.vertices[mesh.faces[:, 0]]
     low = centres.min(axis=0)
     cells = ((centres - low) * (1023 / max((centres - low).max(), 1e-9))).astype(np.int64)
     for shift, mask in ((16, 0x030000FF), (8, 0x0300F00F), (4, 0x030C30C3), (2, 0x09249249)):
         cells = (cells | cells << shift) & mask
-    return mesh.faces[np.argsort(cells[:, 0] | cells[:, 1] << 1 | cells[:, 2] << 2, kind="stable")]
+    order = np.argsort(cells[:, 0] | cells[:, 1] << 1 | cells[:, 2] << 2, kind="stable")
+    faces, count = mesh.faces[order], len(mesh.vertices)
+    edges = coo_array((np.ones(2 * len(faces), bool), (faces[:, :2].ravel(), faces[:, 1:].ravel())), (count, count))
+    charts = connected_components(edges, directed=False)[1][faces[:, 0]]
+    _, firsts, which = np.unique(charts, return_index=True, return_inverse=True)
+    ranks = np.sort(firsts[which])
+    return faces[np.argsort(firsts[which], kind="stable")], np.searchsorted(ranks, ranks)
 
 
 def _split_large(corners: np.ndarray, focus: np.ndarray) -> np.ndarray:
@@ -70,8 +81,8 @@ def _split_large(corners: np.ndarray, focus: np.ndarray) -> np.ndarray:
 
 def _tables(
     part: Part, faces: np.ndarray, frame: np.ndarray, look: int, focus: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """(n, 3, 3) corners and (n, 16) attributes of a part, padded to whole runs."""
+) -> tuple[np.ndarray, np.ndarray, int]:
+    """(n, 3, 3) corners and (n, 16) attributes of a part, padded to whole runs; and how many."""
     mesh, matrix = part.mesh, frame @ part.body_from_mesh
     linear = matrix[:3, :3]
     points = mesh.vertices @ linear.T + matrix[:3, 3]
@@ -89,7 +100,7 @@ def _tables(
     attributes[:count, :9] = corners[..., 3:6].reshape(count, 9)
     attributes[:count, 9:15] = (corners[..., 6:] - np.floor(corners[:, :1, 6:])).reshape(count, 6)
     attributes.view(np.int32)[:, 15] = look
-    return positions, attributes
+    return positions, attributes, count
 
 
 def build_world(still: Sequence[Body], actors: Sequence[Actor], focus: np.ndarray) -> World:
@@ -103,13 +114,18 @@ def build_world(still: Sequence[Body], actors: Sequence[Actor], focus: np.ndarra
     from_origin[:3, 3] = -origin
     atlas, order = AtlasBuilder(), cache(_local_order)
     positions, attributes = [np.zeros((WIDTH, 3, 3), np.float32)], [np.zeros((WIDTH, 16), "f4")]
-    labels = [0]
+    labels, places_in_chart = [0], [np.zeros(WIDTH, int)]
 
     def add(parts: Sequence[Part], frame: np.ndarray, near: np.ndarray | None, label: int) -> None:
         for part in parts:
             if len(part.mesh.faces):
                 look = atlas.code_of(part.look, has_uvs=part.mesh.uvs is not None)
-                tables = _tables(part, order(part.mesh), frame, look, near)
+                faces, starts = order(part.mesh)
+                *tables, count = _tables(part, faces, frame, look, near)
+                own = np.arange(len(tables[0]))  # Padding and split triangles stand alone.
+                if count == len(faces):
+                    own[:count] = starts
+                places_in_chart.append(np.arange(len(own)) - own)
                 positions.append(tables[0])
                 attributes.append(tables[1])
                 labels.append(label)
@@ -135,9 +151,10 @@ def build_world(still: Sequence[Body], actors: Sequence[Actor], focus: np.ndarra
     radius = np.linalg.norm(high - low, axis=1) / 2 + bends[pose_of_run, 0] + 1e-3
     spheres = np.column_stack([(low + high) / 2, radius]).astype(np.float32)
     solid = slice(min(1, still_count // WIDTH - 1), still_count // WIDTH)
+    starts = (np.arange(corners.shape[1]) - np.concatenate(places_in_chart)).astype(np.int32)
     return World(
         origin=origin,
-        geometry=Geometry(corners.ravel(), spheres.ravel(), pose_of_run, corners.shape[1]),
+        geometry=Geometry(corners.ravel(), spheres.ravel(), pose_of_run, starts, corners.shape[1]),
         attributes=np.concatenate(attributes).ravel(),
         label_of_run=label_of_run,
         atlas=atlas.build(),

@@ -8,7 +8,7 @@ import numpy as np
 from evreef_data.errors import InputError
 from evreef_data.events import US_PER_S, Events
 from evreef_sim.compute.device import Device, Pool
-from evreef_sim.compute.ops import Array
+from evreef_sim.compute.ops import SPARE, Array
 from evreef_sim.render.canvas import addresses_of, reals
 from evreef_sim.sensor import pixel
 from evreef_sim.sensor.config import PixelConfig
@@ -136,9 +136,9 @@ class PixelArray:
                     f"more than the limit of {MAX_EVENTS_AT_ONCE} events in {duration_us} us: "
                     "raise the thresholds"
                 )
-            if 2 * count < len(self._events):
+            if 2 * (count + SPARE) <= len(self._events):
                 break
-            self._events = device.zeros(4 * count, np.int32)  # The old state is still whole.
+            self._events = device.zeros(4 * (count + SPARE), np.int32)  # The old state is still whole.
         self._states = self._states[::-1]
         packed = device.download(self._events, 2 * count).view(np.int64).copy()
         return Fired(packed, round(times_us[0]))

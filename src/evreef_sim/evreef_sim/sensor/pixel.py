@@ -17,8 +17,11 @@ from evreef_sim.compute.ops import (
     maximum,
     minimum,
     put,
-    put2,
-    slot_in,
+    put_row,
+    reserve,
+    packed,
+    first,
+    SPARE,
     sqrt,
     take,
     to_int,
@@ -107,8 +110,9 @@ def _crossing(rise: Real, slope: Real, bend: Real, rising: Mask) -> Real:
 @law
 def _emit(out: Output, fires: Mask, address: Int, t_us: Real) -> None:
     if any_of(fires):
-        slot = slot_in(len(out.events) >> 1, out.counter, 0, fires)
-        put2(out.events, 2 * slot, (address, minimum(to_int(t_us), out.last_us)))
+        slot, whole_us = reserve(out.counter, 0, fires), minimum(to_int(t_us), out.last_us)
+        if 0 <= first(slot) <= (len(out.events) >> 1) - SPARE:
+            put_row(out.events, slot, (packed(fires, address), packed(fires, whole_us)))
 
 
 @law
