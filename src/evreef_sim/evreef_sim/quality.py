@@ -54,7 +54,7 @@ QUALITIES: dict[str, Quality] = {
         key_px=16,
         parallax_px=1.3,
         overlay_px=1.0,
-        sharpening=(-0.005, 0.015),
+        sharpening=(0.01, 0.03),
     ),
     "reference": Quality(
         shading=_shading(-1.0, 0.0, *[(16, 1, 1.0)] * 3),

@@ -12,7 +12,8 @@ from evreef_sim.render.canvas import affine, reals
 from evreef_sim.render.film import Film, collect, develop
 from evreef_sim.render.labels import SURFACE_PLANES, Elsewhen, follow_surface, note_surface
 from evreef_sim.render.lamps import LAMP_SIZE, Lamps
-from evreef_sim.render.layers import make_key, make_overlay
+from evreef_sim.render.keys import make_key, refine
+from evreef_sim.render.layers import make_overlay
 from evreef_sim.render.shading import (
     CELLS,
     PAIRS,
@@ -48,7 +49,8 @@ class Renderer:
         size, zeros = self._visibility.cell_count, studio.device.zeros
         self._channels, self._pixel_count = 4 if colour else 1, len(studio.pixels.x)
         lists = (zeros(count + SPARE, np.int32) for count in (size // 4, size, size, size))
-        self._cells = Cells(zeros(self._channels * size), zeros(size), *lists)
+        self._cells = Cells(zeros(self._channels * size), zeros(size), zeros(2 * size), *lists)
+        self._sharp = zeros(size)
         self._poses, self._other_poses = (zeros(16 * (1 + len(studio.cast.actors))) for _ in "ab")
         self._waves = zeros(studio.sea.waves(0).size if studio.sea else 1)
         self._lamps = Lamps(zeros(LAMP_SIZE * len(studio.lamps) or 1), 0, len(studio.lamps))
@@ -70,9 +72,10 @@ class Renderer:
         around = self._glow(moment, quality)
         self._shade(moment, quality.shading, around, EVERYWHERE, with_background=True)
         columns, rows = studio.canvas.columns, studio.canvas.rows
-        image, sharpening = studio.pool.lend(2 * columns * rows), reals(*quality.sharpening)
-        count = columns * (rows - 5)
-        self._device.each(make_key, count, columns, self._cells, sharpening, image.array)
+        image, sharpening = studio.pool.lend(4 * columns * rows), reals(*quality.sharpening)
+        each, cells = self._device.each, (columns, self._cells)
+        each(refine, columns * (rows - 2), *cells, sharpening, self._sharp)
+        each(make_key, columns * (rows - 4), *cells, self._sharp, image.array)
         return Key(instant, image, around)
 
     def overlay(self, instant: Instant, quality: Quality, key: Key, out: Array, slot: int) -> None:
@@ -186,6 +189,6 @@ class Renderer:
         rule = Rule(*shares, with_background, charts)  # type: ignore[call-arg]
         each(classify, count // 4, samples, stamp, canvas.columns, rule, cells, counters)
         seen = rule, samples.triangles, visibility.records, around.array
-        for which, items in zip((PIXELS, CELLS, PAIRS, SPLIT), cells[2:], strict=True):
+        for which, items in zip((PIXELS, CELLS, PAIRS, SPLIT), cells[3:], strict=True):
             view = *self._view(moment), shading.filters[min(which, PAIRS) - PIXELS]
-            each(shade, len(items) - SPARE, which, *view, *seen, items, counters, cells.radiance)
+            each(shade, len(items) - SPARE, which, *view, *seen, items, counters, cells)

@@ -42,7 +42,7 @@ def span_between(
     cameras = np.concatenate([cameras, 2 * cameras[-1:] - cameras[-2]])[: len(shares) + beyond]
 
     fx, fy, cx, cy = studio.canvas[:4]
-    intrinsics = np.array([[fx, 0, cx - 1, 0], [0, fy, cy - 1, 0], [0, 0, 1, 0]])
+    intrinsics = np.array([[2 * fx, 0, 2 * cx - 2, 0], [0, 2 * fy, 2 * cy - 2, 0], [0, 0, 1, 0]])
     table = np.ones((len(cameras), warp.STEP_SIZE), np.float32)
     for start, key in zip((warp.EARLIER, warp.LATER), keys, strict=True):
         matrices = intrinsics @ key.instant.camera_from_world @ cameras

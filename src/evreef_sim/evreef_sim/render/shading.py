@@ -7,7 +7,7 @@ triangle. The texture is read at least once a cell.
 
 from typing import Any, NamedTuple
 
-from evreef_sim.compute.maths import along, dot, either, minus, plus, product, scaled
+from evreef_sim.compute.maths import dot, either, minus, plus, product, scaled
 from evreef_sim.compute.ops import (
     Array,
     Index,
@@ -54,6 +54,7 @@ PIXELS, CELLS, PAIRS, SPLIT = 1, 2, 3, 4
 class Cells(NamedTuple):
     radiance: Array  # Planes: luminance, then red, green and blue if colour is wanted.
     nearness: Array  # Of the nearest sample; negated in a cell that shows an edge.
+    tilts: Array  # Two planes: how much brighter the right half is than the whole, and the lower.
     pixels: Array  # Lists of row << 16 | column of a cell.
     whole: Array
     pairs: Array
@@ -247,12 +248,12 @@ def _next_fragment(which: int, each_sample: bool, triangles: tuple, left: Int) -
 
 @law
 def _middle_of(bits: Int) -> tuple[Real, Real, Real]:
-    """Of some samples of a cell, and their share of it."""
+    """Of some samples of a cell, from the cell's own; and their share of it."""
     a, b = _where_bit(bits, 1, 0.25, 0.0), _where_bit(bits, 2, 0.25, 0.0)
     c, d = _where_bit(bits, 4, 0.25, 0.0), _where_bit(bits, 8, 0.25, 0.0)
     share = a + b + c + d
     half = 0.5 / maximum(share, 0.25)
-    return 0.25 + (b + d) * half, 0.25 + (c + d) * half, share
+    return (b + d) * half - 0.25, (c + d) * half - 0.25, share
 
 
 @law
@@ -269,7 +270,7 @@ def shade(
     glow: Array,
     items: Array,
     counters: Array,
-    radiance: Array,
+    cells: Cells,
 ) -> None:
     """Shade what one of the lists holds."""
     if first(at) >= counters[which]:
@@ -281,10 +282,11 @@ def shade(
     around = glow_at(stage.grid, glow, left_edge + middle, top + middle)
     shown, total = take4(triangles, 4 * cell), (top * 0.0, top * 0.0, top * 0.0)
     to_do = 15 - where(rule.with_background, cell * 0, _samples_showing(shown, 0))
+    tilt_x = tilt_y = top * 0.0
     while any_of(to_do > 0):
         triangle, samples = _next_fragment(which, rule.spread < 0.0, shown, to_do)
-        to_do, (x, y, share) = to_do - samples, _middle_of(samples)
-        x, y = left_edge + (middle - 0.5) + x, top + (middle - 0.5) + y
+        to_do, (off_x, off_y, share) = to_do - samples, _middle_of(samples)
+        x, y = left_edge + middle + off_x, top + middle + off_y
         seen, direction = triangle > 0, ray_at(moment, canvas, x, y)[0]
         lit, footprint, taps, range_m, left = lit_surface(
             stage, moment, canvas, quality, records, triangle, x, y, sqrt(share)
@@ -300,9 +302,14 @@ def shade(
                 albedo = filtered(
                     stage.atlas, taps, u + right * ux + down * uy, v + right * vx + down * vy
                 )
-            colour = along(total, plus(black, product(white, albedo)), share)
+            colour = scaled(plus(black, product(white, albedo)), share)
+            weight, colour = 4.0 * dot(colour, LUMINANCE), plus(total, colour)
+            tilt_x, tilt_y = tilt_x + weight * off_x, tilt_y + weight * off_y
             if any_of(to_do > 0):
                 total = colour
             else:
                 target = cell + (quarter >> 1) * canvas.columns + (quarter & 1)
-                _put_radiance(radiance, canvas, target, colour)
+                _put_radiance(cells.radiance, canvas, target, colour)
+    if which >= PAIRS:
+        put(cells.tilts, cell, tilt_x)
+        put(cells.tilts, cell + len(cells.nearness), tilt_y)

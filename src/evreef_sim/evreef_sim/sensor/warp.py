@@ -17,52 +17,40 @@ from evreef_sim.compute.ops import (
     minimum,
     put,
     take,
-    take4,
+    take2,
     to_int,
     where,
 )
-from evreef_sim.render.canvas import Canvas, Pixels, window_of
-from evreef_sim.render.layers import OVERLAY_PLANES, SLOPE_SHARE
+from evreef_sim.render.canvas import Canvas, Pixels
+from evreef_sim.render.keys import SLOPE_SHARE, luminance_of, nearness_of
+from evreef_sim.render.layers import OVERLAY_PLANES
 
 # A row of the table of steps. The first two are matrices from the camera to each key's entries.
 EARLIER, LATER, FADE, STEP_SIZE = 0, 12, 24, 25
 
 
 @law
-def _catmull_rom(t: Real) -> tuple[Real, Real, Real, Real]:
-    """Weights of four entries around a point. Linear ones would blunt thin branches."""
-    bend = 0.5 * t * (t - 1.0)
-    before, after = bend - bend * t, bend * t
-    return before, 1.0 - t - 2.0 * before + after, t + before - 2.0 * after, after
-
-
-@law
-def _weighted(values: tuple, weights: tuple) -> Real:
-    a, b, c, d = values
-    return a * weights[0] + b * weights[1] + c * weights[2] + d * weights[3]
+def _place(canvas: Canvas, m: Affine, ray: Vec, nearness: Real) -> tuple[Real, Real, Real, Real]:
+    """Where a ray's point lies among a key's entries, its depth's ratio there, and the trust."""
+    x, y, z = transform(m, ray, nearness)
+    inverse = 1.0 / maximum(z, 1e-3)
+    x, y = x * inverse, y * inverse
+    inner_x, inner_y = clamp(x, 2.0, 2 * canvas.columns - 7.01), clamp(y, 2.0, 2 * canvas.rows - 7.01)
+    room = minimum(
+        canvas.columns - 4.5 - abs(x - (canvas.columns - 2.5)), canvas.rows - 4.5 - abs(y - (canvas.rows - 2.5))
+    )
+    return inner_x, inner_y, z, clamp(room, 1e-4, 1.0)
 
 
 @law
 def _seen_in(key: Array, canvas: Canvas, m: Affine, ray: Vec, nearness: Real) -> Vec:
     """Luminance, the nearness there as the camera has it now, and how far to trust them."""
-    x, y, z = transform(m, ray, nearness)
-    inverse = 1.0 / maximum(z, 1e-3)
-    x, y = x * inverse, y * inverse
-    columns, right, bottom = canvas.columns, canvas.columns - 4.01, canvas.rows - 5.01
-    room = minimum(minimum(x - 2.0, right - x), minimum(y - 3.0, bottom - y))
-    trust = clamp(2.0 * room, 1e-4, 1.0)
-    x, y = clamp(x, 2.0, right), clamp(y, 3.0, bottom)
-    index, across = to_int(y) * columns + to_int(x), _catmull_rom(x - floor(x))
-    rows = (
-        _weighted(take4(key, index - (columns + 1)), across),
-        _weighted(take4(key, index - 1), across),
-        _weighted(take4(key, index + (columns - 1)), across),
-        _weighted(take4(key, index + (2 * columns - 1)), across),
-    )
-    nearest = take(key, index + columns * canvas.rows) * clamp(z, 0.1, 10.0)
-    # The cubic may undershoot beside a bright edge, which the logarithm would make much of.
-    least = 0.5 * minimum(rows[1], rows[2])
-    return maximum(_weighted(rows, _catmull_rom(y - floor(y))), least), nearest, trust
+    x, y, z, trust = _place(canvas, m, ray, nearness)
+    index, right = to_int(y) * (2 * canvas.columns) + to_int(x), x - floor(x)
+    (a, b), (c, d) = take2(key, index), take2(key, index + 2 * canvas.columns)
+    upper = mix(luminance_of(a), luminance_of(b), right)
+    lower = mix(luminance_of(c), luminance_of(d), right)
+    return mix(upper, lower, y - floor(y)), nearness_of(a) * clamp(z, 0.1, 10.0), trust
 
 
 @law
@@ -101,7 +89,7 @@ def warp(
     Steps `beyond` the last keep its overlay.
     """
     size, ray = len(pixels.x), (take(pixels.x, at), take(pixels.y, at), 1.0)
-    near = ahead = take(earlier, window_of(pixels, canvas, at)[0] + canvas.columns * canvas.rows)
+    near = ahead = _seen_in(earlier, canvas, affine_at(steps, EARLIER), ray, ray[0] * 0.0)[1]
     for step in range(first_step, last_step + 1 + beyond):
         row, zero = step * STEP_SIZE, near * 0.0
         a = b = (zero, zero, zero)

@@ -1,0 +1,128 @@
+"""Drawing triangles on a CPU, one at a time, without those that are sure to be hidden.
+
+The triangles that may have shown last time are drawn first. Each *tile* of 4x4 cells then notes
+its farthest sample, and the other triangles are drawn only if they reach in front of that. What is
+left out could not have won a sample, so the picture does not depend on what was drawn before.
+"""
+
+import numpy as np
+
+from evreef_sim.compute.lanes import WIDTH, least, run_from
+from evreef_sim.compute.ops import Array, Real, any_of, law, minimum, put, take, to_int, where
+from evreef_sim.render.coverage import (
+    PEAK,
+    Hints,
+    Raster,
+    Record,
+    block_start,
+    blocks_of,
+    covered,
+    lane_position,
+    slack_of,
+)
+
+BAND_ROWS = 4
+FEWEST_CULLED = 3000  # For fewer triangles, the tiles cost more than they save.
+
+
+@law
+def _draw_blocks(raster: Raster, record: Record, triangle: int, blocks: tuple, stamp: int) -> None:
+    left, top, right, bottom = blocks
+    lane_x, lane_y = lane_position(raster, to_int(run_from(0)))
+    row, column = top, left
+    # One loop rather than two: most triangles are tiny, and each loop's end is a missed branch.
+    for _ in range(max(bottom - top, 0) * max(right - left, 0)):
+        start, x, y = block_start(raster, row, column)
+        at = run_from(start)
+        inside, nearness = covered(raster, record, at, x + lane_x, y + lane_y)
+        nearest, holder = take(raster.nearness, at), take(raster.triangles, at)
+        wins = inside & ((nearness > nearest) | ((nearness == nearest) & (holder < triangle)))
+        put(raster.nearness, at, where(wins, nearness, nearest))
+        put(raster.triangles, at, where(wins, triangle, holder))
+        put(raster.stamps, np.uint64(start >> 6), stamp)
+        goes_on = (column + 1 - right) >> 63  # All ones until the row ends.
+        row, column = row + 1 + goes_on, left + (column + 1 - left & goes_on)
+
+
+@law
+def _within_edge(span: tuple, a: Real, b: Real, c: Real, top: Real, bottom: Real) -> tuple:
+    """Narrow a span of x to where a x + b y + c may be positive between two values of y."""
+    crossing = -(max(b * top, b * bottom) + c) / a
+    return (max(span[0], crossing) if a > 0 else span[0]), (
+        min(span[1], crossing) if a < 0 else span[1]
+    )
+
+
+@law
+def _draw(records: Array, triangle: int, raster: Raster, stamp: int) -> None:
+    """A wide triangle goes in bands, each only as wide as it is there."""
+    r, left, top, right, bottom = blocks_of(raster, records, triangle)
+    is_wide = right - left > 3 and not raster.of_centres
+    height = BAND_ROWS if is_wide else 1 << 20
+    for row in range(top, bottom, height):
+        end, start, stop = min(row + height, bottom), left, right
+        if is_wide:
+            ys, span, slack = (row - r[1], end - r[1]), (0.0, 1e6), slack_of(r)
+            span = _within_edge(span, r[7], r[8], r[9] - slack[1], ys[0], ys[1])
+            span = _within_edge(span, r[10], r[11], r[12] - slack[2], ys[0], ys[1])
+            a, b, c = r[4] - r[7] - r[10], r[5] - r[8] - r[11], r[6] - r[9] - r[12] - slack[0]
+            span = _within_edge(span, a, b, c, ys[0], ys[1])
+            start = max(int(min(span[0], 1e6) + r[0]) >> 2, left)
+            stop = min((int(max(span[1], -1.0) + r[0]) >> 2) + 1, right)
+        _draw_blocks(raster, r, triangle, (start, row, stop, end), stamp)
+
+
+@law
+def _note_tiles(rasters: tuple, tiles: Array) -> None:
+    samples, centres = rasters[0], rasters[-1]
+    across = samples.blocks_in_row
+    rows = len(samples.nearness) // (WIDTH * across)
+    for top in range(0, rows, 4):
+        below = across * (top + 2 < rows)  # The canvas may end halfway down a tile.
+        for column in range(across):
+            upper = WIDTH * (top * across + column)
+            at, lower = run_from(upper), run_from(upper + 2 * WIDTH * below)
+            farthest = minimum(take(samples.nearness, at), take(samples.nearness, lower))
+            farthest = minimum(take(samples.nearness, at + WIDTH * across), farthest)
+            tile = least(minimum(take(samples.nearness, lower + WIDTH * across), farthest))
+            if centres.of_centres:
+                a, b = top * across + 2 * column, top * across + 2 * (column + below)
+                tile = min(tile, centres.nearness[a], centres.nearness[a + 1])
+                tile = min(tile, centres.nearness[b], centres.nearness[b + 1])
+            tiles[(top >> 2) * across + column] = tile
+
+
+@law
+def _may_show(records: Array, triangle: int, samples: Raster, tiles: Array) -> bool:
+    start, across = 16 * triangle, samples.blocks_in_row
+    left, right = int(records[start]) >> 2, min(int(records[start + 2]) >> 2, across - 1)
+    lanes, peak = to_int(run_from(0)), records[start + PEAK]
+    for row in range(int(records[start + 1]) >> 2, (int(records[start + 3]) >> 2) + 1):
+        for column in range(left, right + 1, WIDTH):
+            farthest = take(tiles, run_from(row * across + column))
+            if any_of((farthest <= peak) & (lanes <= right - column)):
+                return True
+    return False
+
+
+@law
+def draw_listed(
+    listed: Array, counters: Array, records: Array, rasters: tuple, stamp: int, hints: Hints
+) -> None:
+    count, shown = counters[0], hints.shown
+    culls, fresh = count >= FEWEST_CULLED, 0
+    for raster in rasters:
+        for item in range(count):
+            if not culls or shown[listed[item]]:
+                _draw(records, listed[item], raster, stamp)
+    if culls:
+        _note_tiles(rasters, hints.tiles)
+        for item in range(count):
+            triangle = listed[item]
+            shows = _may_show(records, triangle, rasters[0], hints.tiles)
+            listed[fresh] = triangle
+            fresh += shows and not shown[triangle]
+            shown[triangle] = shows
+    for raster in rasters:
+        for item in range(fresh):
+            _draw(records, listed[item], raster, stamp)
