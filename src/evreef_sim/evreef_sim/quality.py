@@ -45,7 +45,7 @@ QUALITIES: dict[str, Quality] = {
         overlay_px=3,
     ),
     "default": Quality(
-        shading=_shading(0.6, 0.05, (4, 4, 0.6), (3, 1e6, 0.6), (3, 1e6, 1.0)),
+        shading=_shading(0.6, 0.05, (4, 4, 0.6), (3, 1e6, 1.0), (3, 1e6, 1.0)),
         quantile=0.95,
         probe_stride_px=6,
         step_px=0.65,
@@ -54,7 +54,7 @@ QUALITIES: dict[str, Quality] = {
         key_px=16,
         parallax_px=1.3,
         overlay_px=1.0,
-        sharpening=(0.01, 0.03),
+        sharpening=(0.012, 0.04),
     ),
     "reference": Quality(
         shading=_shading(-1.0, 0.0, *[(16, 1, 1.0)] * 3),

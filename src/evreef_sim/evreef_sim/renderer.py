@@ -6,7 +6,7 @@ import numpy as np
 
 from evreef_sim.compute.device import Loan
 from evreef_sim.compute.ops import SPARE, Array
-from evreef_sim.quality import Quality
+from evreef_sim.quality import QUALITIES, Quality
 from evreef_sim.render import glow
 from evreef_sim.render.canvas import affine, reals
 from evreef_sim.render.film import Film, collect, develop
@@ -33,6 +33,7 @@ from evreef_sim.studio import Instant, Studio
 
 # The planes that a frame brings back from the device. Flow and mask belong to the frame before.
 DEPTH, INSTANCES, FLOW, VALID, GRAY, COLOUR = 0, 1, slice(2, 4), 4, 5, slice(6, 9)
+GLOW_FILTER = QUALITIES["reference"].shading.filters[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +70,7 @@ class Renderer:
         self._draw(
             instant, studio.still if quality.warps else range(studio.moving.stop), with_centres
         )
-        around = self._glow(moment, quality)
+        around = self._glow(moment)
         self._shade(moment, quality.shading, around, EVERYWHERE, with_background=True)
         columns, rows = studio.canvas.columns, studio.canvas.rows
         image, sharpening = studio.pool.lend(4 * columns * rows), reals(*quality.sharpening)
@@ -169,10 +170,10 @@ class Renderer:
     def _view(self, moment: Moment) -> tuple:
         return self._studio.stage, moment, self._studio.canvas
 
-    def _glow(self, moment: Moment, quality: Quality) -> Loan:
+    def _glow(self, moment: Moment) -> Loan:
         grid, visibility, each = self._studio.stage.grid, self._visibility, self._device.each
         around, seen = self._studio.pool.lend(4 * grid.size), visibility.samples.triangles
-        view, weights = (*self._view(moment), quality.shading.filters[-1]), self._blur_weights
+        view, weights = (*self._view(moment), GLOW_FILTER), self._blur_weights
         each(sample_glow, grid.size, *view, seen, visibility.records, around.array)
         each(glow.blur, grid.size, grid, weights, False, around.array, self._half_blurred)
         each(glow.blur, grid.size, grid, weights, True, self._half_blurred, around.array)

@@ -49,7 +49,7 @@ def _tilt(cells: Cells, cell: Index, stride: int, measured: Real) -> tuple[Real,
     before, after = cell + -stride, cell + stride
     own, nearness = take(cells.radiance, cell), take(cells.nearness, cell)
     a, b = take(cells.radiance, before), take(cells.radiance, after)
-    step = abs(take(cells.nearness, after) - take(cells.nearness, before))
+    step = abs(abs(take(cells.nearness, after)) - abs(take(cells.nearness, before)))
     guessed = where(step > SLOPE_SHARE * nearness, 0.0, clamp(0.125 * (b - a), -own, own))
     return where(nearness < 0.0, measured, guessed), own + own - a - b
 

@@ -37,13 +37,15 @@ from evreef_sim.render.glow import entry_of, glow_at, put_entry
 from evreef_sim.render.lamps import halo
 from evreef_sim.render.surfaces import (
     Moment,
+    Patch,
     Stage,
     background,
     eye_of,
-    lit_surface,
+    leaving,
+    patch_at,
     ray_at,
 )
-from evreef_sim.render.textures import Filter, filtered
+from evreef_sim.render.textures import Filter
 from evreef_sim.render.visibility import touched
 from evreef_sim.render.water import LUMINANCE, path_of, through_water, unblurred
 
@@ -53,7 +55,7 @@ PIXELS, CELLS, PAIRS, SPLIT = 1, 2, 3, 4
 
 class Cells(NamedTuple):
     radiance: Array  # Planes: luminance, then red, green and blue if colour is wanted.
-    nearness: Array  # Of the nearest sample; negated in a cell that shows an edge.
+    nearness: Array  # Of the nearest sample; negated where `tilts` were measured.
     tilts: Array  # Two planes: how much brighter the right half is than the whole, and the lower.
     pixels: Array  # Lists of row << 16 | column of a cell.
     whole: Array
@@ -133,7 +135,7 @@ def _listed_cell(
         wanted = wanted & (is_smooth ^ True)
         append(cells.pairs, counters, PAIRS, wanted & is_pair, item)
         append(cells.split, counters, SPLIT, wanted & (is_pair ^ True), item)
-    return where(is_smooth, nearest, -nearest)
+    return where(apart, -nearest, nearest)
 
 
 @law
@@ -174,11 +176,11 @@ def classify(
 
 @law
 def _seen_through_water(
-    stage: Stage, moment: Moment, direction: Vec, range_m: Real, left: Vec, seen: Mask
+    stage: Stage, moment: Moment, direction: Vec, patch: Patch, seen: Mask
 ) -> tuple[Vec, Vec, Vec]:
     """The share of a surface's light that arrives, all other light, and the share left sharp."""
-    light, eye = stage.light, eye_of(moment)
-    path = path_of(light, eye[2], direction, range_m)
+    light, eye, left = stage.light, eye_of(moment), patch.left
+    path = path_of(light, eye[2], direction, patch.range_m)
     passed, veil = through_water(light, path, eye[2], left)
     veil = halo(veil, moment.lamps, light, eye, direction, minimum(path.length_m, 100.0))
     if any_of(seen ^ True):
@@ -203,14 +205,11 @@ def sample_glow(
     column, row = entry_of(grid, at)
     x, y = (column + 0.5) * grid.cells, (row + 0.5) * grid.cells
     triangle = take(triangles, 4 * (to_int(y) * canvas.columns + to_int(x)))
-    lit, footprint, taps, range_m, left = lit_surface(
-        stage, moment, canvas, quality, records, triangle, x, y, 1.0 * grid.cells
-    )
+    patch = patch_at(stage, moment, canvas, quality, records, triangle, x, y, 1.0 * grid.cells)
     direction = ray_at(moment, canvas, x, y)[0]
-    passed, veil, sharp = _seen_through_water(stage, moment, direction, range_m, left, triangle > 0)
-    albedo = filtered(stage.atlas, taps, footprint[0], footprint[1])
+    passed, veil, sharp = _seen_through_water(stage, moment, direction, patch, triangle > 0)
     share = 1.0 - sharp[1] + 1e-6
-    put_entry(glow, at, scaled(plus(product(product(albedo, lit), passed), veil), share), share)
+    put_entry(glow, at, scaled(plus(product(leaving(stage, patch, 0.0, 0.0), passed), veil), share), share)
 
 
 @law
@@ -288,28 +287,25 @@ def shade(
         to_do, (off_x, off_y, share) = to_do - samples, _middle_of(samples)
         x, y = left_edge + middle + off_x, top + middle + off_y
         seen, direction = triangle > 0, ray_at(moment, canvas, x, y)[0]
-        lit, footprint, taps, range_m, left = lit_surface(
-            stage, moment, canvas, quality, records, triangle, x, y, sqrt(share)
-        )
-        passed, veil, sharp = _seen_through_water(stage, moment, direction, range_m, left, seen)
-        white = product(product(lit, passed), sharp)
-        black = plus(around, product(minus(veil, around), sharp))
-        u, v, ux, vx, uy, vy = footprint
-        for quarter in range(4 if which == PIXELS else 1):
-            right, down = (quarter & 1) + 0.5 - middle, (quarter >> 1) + 0.5 - middle
-            albedo = white
+        spacing = sqrt(share) * (0.5 if which == CELLS else 1.0)
+        patch = patch_at(stage, moment, canvas, quality, records, triangle, x, y, spacing)
+        passed, veil, sharp = _seen_through_water(stage, moment, direction, patch, seen)
+        passed, haze = product(passed, sharp), plus(around, product(minus(veil, around), sharp))
+        points = 4 if which <= CELLS else 1
+        for point in range(points):
+            right, down = ((point & 1) - 0.5, (point >> 1) - 0.5) if points > 1 else (0.0, 0.0)
+            colour = haze
             if any_of(seen):
-                albedo = filtered(
-                    stage.atlas, taps, u + right * ux + down * uy, v + right * vx + down * vy
-                )
-            colour = scaled(plus(black, product(white, albedo)), share)
-            weight, colour = 4.0 * dot(colour, LUMINANCE), plus(total, colour)
-            tilt_x, tilt_y = tilt_x + weight * off_x, tilt_y + weight * off_y
-            if any_of(to_do > 0):
-                total = colour
-            else:
-                target = cell + (quarter >> 1) * canvas.columns + (quarter & 1)
+                colour = plus(haze, product(passed, leaving(stage, patch, right, down)))
+            if which == PIXELS:
+                target = cell + (point >> 1) * canvas.columns + (point & 1)
                 _put_radiance(cells.radiance, canvas, target, colour)
-    if which >= PAIRS:
+            else:
+                colour = scaled(colour, share * (1 / points))
+                weight, total = 4.0 * dot(colour, LUMINANCE), plus(total, colour)
+                tilt_x = tilt_x + weight * (off_x + right * spacing)
+                tilt_y = tilt_y + weight * (off_y + down * spacing)
+    if which > PIXELS:
+        _put_radiance(cells.radiance, canvas, cell, total)
         put(cells.tilts, cell, tilt_x)
         put(cells.tilts, cell + len(cells.nearness), tilt_y)

@@ -12,7 +12,7 @@ import numpy as np
 from numba import njit
 
 from evreef_sim.compute.device import Device
-from evreef_sim.compute.maths import Affine, along, clamp, mix, smoothstep, transform
+from evreef_sim.compute.maths import Affine, along, clamp, mix, rotate, smoothstep, transform
 from evreef_sim.compute.ops import Array, Real, Vec, floor, law, maximum, sqrt, take2, take4, to_int
 from evreef_sim.render.canvas import Canvas, affine, padded, reals
 from evreef_sim.render.visibility import Visibility
@@ -120,29 +120,51 @@ def _unshaded(distance: Real, mean: Real, variance: Real) -> Real:
 
 
 @law
-def daylight_reaching(shadows: Shadows, point: Vec, normal: Vec) -> tuple[Real, Real]:
-    """The shares of sunlight and of sky light that still bodies leave."""
+def on_map(shadows: Shadows, point: Vec, normal: Vec) -> Vec:
+    """A surface point's column and row on the map, and its distance from the sun."""
     lifted = along(point, normal, 2.0 * shadows.texel_m)
     x, y, distance = transform(shadows.map_from_world, lifted, 1.0)
-    last = shadows.side - 2.001
-    x, y = clamp(x / distance, 1.0, last), clamp(y / distance, 1.0, last)
-    border = 0.5 * (last - 1.0) - maximum(abs(x - 0.5 * (last + 1.0)), abs(y - 0.5 * (last + 1.0)))
-    on_map = clamp(border * (1 / 16), 0.0, 1.0)
+    return x / distance, y / distance, distance
 
+
+@law
+def step_on_map(shadows: Shadows, place: Vec, step: Vec) -> Vec:
+    """How a place on the map moves with a small step in the world."""
+    x, y, z = rotate(shadows.map_from_world, step)
+    inverse = 1.0 / place[2]
+    return (x - place[0] * z) * inverse, (y - place[1] * z) * inverse, z
+
+
+@law
+def _inside(shadows: Shadows, place: Vec) -> tuple[Real, Real, Real]:
+    """The nearest column and row on the map, and a weight that fades out at its border."""
+    last = shadows.side - 2.001
+    x, y = clamp(place[0], 1.0, last), clamp(place[1], 1.0, last)
+    border = 0.5 * (last - 1.0) - maximum(abs(x - 0.5 * (last + 1.0)), abs(y - 0.5 * (last + 1.0)))
+    return x, y, clamp(border * (1 / 16), 0.0, 1.0)
+
+
+@law
+def sunlight_reaching(shadows: Shadows, place: Vec) -> Real:
+    """The share that still bodies leave."""
+    (x, y, weight), distance = _inside(shadows, place), place[2]
     index, right = 2 * (to_int(y) * shadows.side + to_int(x)), x - floor(x)
     a, b = take4(shadows.moments, index), take4(shadows.moments, index + 2 * shadows.side)
     upper = mix(_unshaded(distance, a[0], a[1]), _unshaded(distance, a[2], a[3]), right)
     lower = mix(_unshaded(distance, b[0], b[1]), _unshaded(distance, b[2], b[3]), right)
-    sun = mix(upper, lower, y - floor(y))
+    return mix(1.0, mix(upper, lower, y - floor(y)), weight)
 
+
+@law
+def skylight_reaching(shadows: Shadows, place: Vec) -> Real:
+    x, y, weight = _inside(shadows, place)
     side = shadows.side // HOLLOW_TEXELS
     x = clamp((x + 0.5) * (1 / HOLLOW_TEXELS) - 0.5, 0.0, side - 1.001)
     y = clamp((y + 0.5) * (1 / HOLLOW_TEXELS) - 0.5, 0.0, side - 1.001)
     index, right = to_int(y) * side + to_int(x), x - floor(x)
     c, d = take2(shadows.surroundings, index), take2(shadows.surroundings, index + side)
     around = mix(mix(c[0], c[1], right), mix(d[0], d[1], right), y - floor(y))
-    sky = 1.0 - HOLLOW_LOSS * clamp((distance - around) * (1 / HOLLOW_DEPTH_M), 0.0, 1.0)
-    return mix(1.0, sun, on_map), mix(1.0, sky, on_map)
+    return 1.0 - weight * HOLLOW_LOSS * clamp((place[2] - around) * (1 / HOLLOW_DEPTH_M), 0.0, 1.0)
 
 
 def hull_from_world(world_from_hull: np.ndarray | None, to_sun: np.ndarray) -> Affine:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from evreef_sim.compute.maths import (
     Affine,
     along,
-    barycentric,
+    product,
     clamp,
     cross,
     dot,
@@ -34,7 +34,7 @@ from evreef_sim.render.canvas import Canvas, ray_through
 from evreef_sim.render.coverage import Record, planes_at
 from evreef_sim.render.glow import Grid
 from evreef_sim.render.lamps import Lamps, lamplight
-from evreef_sim.render.shadows import Shadows, daylight_reaching, sunlight_past_hull
+from evreef_sim.render.shadows import Shadows, on_map, skylight_reaching, step_on_map, sunlight_past_hull, sunlight_reaching
 from evreef_sim.render.textures import Filter, Footprint, Taps, filtered, taps_for
 from evreef_sim.render.water import Daylight, left_at_depth
 from evreef_sim.render.waves import caustic, sky_from_below
@@ -64,14 +64,58 @@ class Moment(NamedTuple):
     lamps: Lamps
 
 
+class Patch(NamedTuple):
+    """A surface around a point. Steps are to the next sample, to the right and down."""
+
+    footprint: Footprint
+    taps: Taps
+    place: Vec  # On the shadow map.
+    place_steps: tuple[Vec, Vec]
+    facing: Vec  # The cosine to the sun, and its two steps.
+    skylight: Vec  # Likewise.
+    sunlight: Real  # But for still bodies' shadows.
+    lamplight: Vec
+    left: Vec  # The share of daylight that gets this deep.
+    range_m: Real
+
+
 @law
-def _footprint(record: Record, uvs: tuple, b: Real, c: Real, reach: Real) -> Footprint:
-    """`reach` is the depth times the distance between samples in cells."""
+def _share_steps(record: Record, b: Real, c: Real, reach: Real) -> tuple[Real, Real, Real, Real]:
+    """Of the barycentric shares. `reach` is the depth times the cells between samples."""
     bx, by = (record[7] - b * record[4]) * reach, (record[8] - b * record[5]) * reach
     cx, cy = (record[10] - c * record[4]) * reach, (record[11] - c * record[5]) * reach
+    return bx, cx, by, cy
+
+
+@law
+def _footprint(uvs: tuple, b: Real, c: Real, steps: tuple) -> Footprint:
+    bx, cx, by, cy = steps
     ub, vb, uc, vc = uvs[2] - uvs[0], uvs[3] - uvs[1], uvs[4] - uvs[0], uvs[5] - uvs[1]
     u, v = uvs[0] + b * ub + c * uc, uvs[1] + b * vb + c * vc
     return u, v, bx * ub + cx * uc, bx * vb + cx * vc, by * ub + cy * uc, by * vb + cy * vc
+
+
+@law
+def _turned(normal: Vec, to_b: Vec, to_c: Vec, b: Real, c: Real, inverse: Real) -> Vec:
+    """How a unit normal changes with steps in the shares. `inverse` made it a unit."""
+    step = along(scaled(to_b, b * inverse), to_c, c * inverse)
+    return along(step, normal, -dot(step, normal))
+
+
+@law
+def _normals(
+    stage: Stage, moment: Moment, triangle: Int, corners: tuple, b: Real, c: Real, steps: tuple
+) -> tuple[Vec, Vec, Vec]:
+    """The normal in the world, and its two steps."""
+    a, to_b, to_c = corners[0:3], minus(corners[3:6], corners[0:3]), minus(corners[6:9], corners[0:3])
+    if any_of(triangle >= stage.first_moving):
+        pose = take16(moment.poses, 16 * take(stage.pose_of_run, triangle >> 4))
+        a, to_b, to_c = rotate(pose, a), rotate(pose, to_b), rotate(pose, to_c)
+    normal = along(along(a, to_b, b), to_c, c)
+    inverse = 1.0 / sqrt(dot(normal, normal) + 1e-30)
+    normal = scaled(normal, inverse)
+    right = _turned(normal, to_b, to_c, steps[0], steps[1], inverse)
+    return normal, right, _turned(normal, to_b, to_c, steps[2], steps[3], inverse)
 
 
 @law
@@ -84,57 +128,6 @@ def _bumped(normal: Vec, texel: Vec, along_x: Vec, along_y: Vec, footprint: Foot
     bitangent = scaled(cross(tangent, normal), side)
     tilted = along(scaled(normal, texel[2] - 0.5), tangent, texel[0] - 0.5)
     return unit(along(tilted, bitangent, texel[1] - 0.5))
-
-
-@law
-def _surface(
-    stage: Stage,
-    moment: Moment,
-    canvas: Canvas,
-    quality: Filter,
-    triangle: Int,
-    record: Record,
-    x: Real,
-    y: Real,
-    spacing: Real,
-) -> tuple[Real, Footprint, Taps, Vec, Vec]:
-    """Depth, how to read the albedo, and the normal before and after the normal map."""
-    nearness, b, c = planes_at(record, x, y)
-    depth = clamp(1.0 / maximum(nearness, 1e-9), canvas.near_m, HORIZON_M)
-    b, c = clamp(b * depth, -0.5, 1.5), clamp(c * depth, -0.5, 1.5)
-    row = take16(stage.attributes, 16 * triangle)
-    normal = barycentric(row[0:3], row[3:6], row[6:9], b, c)
-    if any_of(triangle >= stage.first_moving):
-        normal = rotate(take16(moment.poses, 16 * take(stage.pose_of_run, triangle >> 4)), normal)
-    normal = bumped = unit(normal)
-    footprint = _footprint(record, row[9:15], b, c, depth * spacing)
-    look = bits_of(row[15])
-    if any_of((look & 0x7FFF) > 0):
-        ray = ray_through(canvas, x, y)
-        along_x = along((nearness / canvas.fx, 0.0, 0.0), ray, -record[4])
-        along_y = along((0.0, nearness / canvas.fy, 0.0), ray, -record[5])
-        taps = taps_for(stage.atlas, look & 0x7FFF, footprint, quality)
-        tilted = _bumped(
-            normal,
-            filtered(stage.atlas, taps, footprint[0], footprint[1]),
-            scaled(rotate(moment.world_from_camera, along_x), 1e6),
-            scaled(rotate(moment.world_from_camera, along_y), 1e6),
-            footprint,
-        )
-        bumped = either((look & 0x7FFF) > 0, tilted, normal)
-    return depth, footprint, taps_for(stage.atlas, look >> 15, footprint, quality), normal, bumped
-
-
-@law
-def _lit(stage: Stage, moment: Moment, point: Vec, normal: Vec, bumped: Vec, blur_m: Real) -> Real:
-    """Daylight on a surface, before the water above has dimmed it."""
-    light = stage.light
-    sun, sky = daylight_reaching(stage.shadows, point, normal)
-    sun = light.sun * sun * sunlight_past_hull(moment.hull_from_world, point)
-    if stage.caustics > 0.0:
-        sun = sun * caustic(moment.waves, stage.caustics, light, point, blur_m)
-    from_sky = light.sky * sky * (0.5 * (1 + BOUNCE) - 0.5 * (1 - BOUNCE) * bumped[2])
-    return sun * maximum(dot(bumped, light.to_sun), 0.0) + from_sky
 
 
 @law
@@ -162,7 +155,7 @@ def background(stage: Stage, moment: Moment, direction: Vec, left: Vec) -> Vec:
 
 
 @law
-def lit_surface(
+def patch_at(
     stage: Stage,
     moment: Moment,
     canvas: Canvas,
@@ -172,16 +165,59 @@ def lit_surface(
     x: Real,
     y: Real,
     spacing: Real,
-) -> tuple[Vec, Footprint, Taps, Real, Vec]:
-    """A white surface's radiance; how to read its albedo; its range; the daylight left there."""
-    direction, stretch = ray_at(moment, canvas, x, y)
-    record = take16(records, 16 * triangle)
-    depth, footprint, taps, normal, bumped = _surface(
-        stage, moment, canvas, quality, triangle, record, x, y, spacing
-    )
+) -> Patch:
+    """Of a triangle, at a point of the canvas. Samples are `spacing` cells apart."""
+    light, shadows = stage.light, stage.shadows
+    record, row = take16(records, 16 * triangle), take16(stage.attributes, 16 * triangle)
+    nearness, b, c = planes_at(record, x, y)
+    depth = clamp(1.0 / maximum(nearness, 1e-9), canvas.near_m, HORIZON_M)
+    b, c = clamp(b * depth, -0.5, 1.5), clamp(c * depth, -0.5, 1.5)
+    steps = _share_steps(record, b, c, depth * spacing)
+    footprint = _footprint(row[9:15], b, c, steps)
+    normal, turn_x, turn_y = _normals(stage, moment, triangle, row[0:9], b, c, steps)
+
+    m, (direction, stretch) = moment.world_from_camera, ray_at(moment, canvas, x, y)
+    width_m, recession = depth * spacing, -depth * depth * spacing * stretch
+    along_x = along(scaled((m[0], m[4], m[8]), width_m / canvas.fx), direction, recession * record[4])
+    along_y = along(scaled((m[1], m[5], m[9]), width_m / canvas.fy), direction, recession * record[5])
+    bumped, look = normal, bits_of(row[15])
+    if any_of((look & 0x7FFF) > 0):
+        taps = taps_for(stage.atlas, look & 0x7FFF, footprint, quality)
+        texel = filtered(stage.atlas, taps, footprint[0], footprint[1])
+        tilted = _bumped(normal, texel, scaled(along_x, 1e6), scaled(along_y, 1e6), footprint)
+        bumped = either((look & 0x7FFF) > 0, tilted, normal)
+
     range_m = where(triangle > 0, depth * stretch, HORIZON_M)
     point = along(eye_of(moment), direction, range_m)
-    left = left_at_depth(stage.light, point[2])
-    daylight = _lit(stage, moment, point, normal, bumped, depth * maximum(spacing, 2.0) / canvas.fx)
-    lit = lamplight(scaled(left, daylight), moment.lamps, stage.light, point, bumped)
-    return lit, footprint, taps, range_m, left
+    place = on_map(shadows, point, normal)
+    sun = light.sun * sunlight_past_hull(moment.hull_from_world, point)
+    if stage.caustics > 0.0:
+        blur_m = depth * maximum(spacing, 2.0) / canvas.fx
+        sun = sun * caustic(moment.waves, stage.caustics, light, point, blur_m)
+    sky = light.sky * skylight_reaching(shadows, place)
+    overhead, dark = -0.5 * (1 - BOUNCE) * sky, scaled(point, 0.0)
+    return Patch(
+        footprint,
+        taps_for(stage.atlas, look >> 15, footprint, quality),
+        place,
+        (step_on_map(shadows, place, along_x), step_on_map(shadows, place, along_y)),
+        (dot(bumped, light.to_sun), dot(turn_x, light.to_sun), dot(turn_y, light.to_sun)),
+        (0.5 * (1 + BOUNCE) * sky + overhead * bumped[2], overhead * turn_x[2], overhead * turn_y[2]),
+        sun,
+        lamplight(dark, moment.lamps, light, point, bumped),
+        left_at_depth(light, point[2]),
+        range_m,
+    )
+
+
+@law
+def leaving(stage: Stage, patch: Patch, right: Real, down: Real) -> Vec:
+    """A patch's radiance, this many steps from its middle."""
+    u, v, ux, vx, uy, vy = patch.footprint
+    albedo = filtered(stage.atlas, patch.taps, u + right * ux + down * uy, v + right * vx + down * vy)
+    sun = patch.sunlight * clamp(dot(patch.facing, (1.0, right, down)), 0.0, 1.0)
+    if any_of(sun > 0.0):
+        place = along(along(patch.place, patch.place_steps[0], right), patch.place_steps[1], down)
+        sun = sun * sunlight_reaching(stage.shadows, place)
+    sky = clamp(dot(patch.skylight, (1.0, right, down)), 0.0, stage.light.sky)
+    return product(albedo, along(patch.lamplight, patch.left, sun + sky))
