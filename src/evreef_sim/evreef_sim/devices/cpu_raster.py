@@ -7,7 +7,7 @@ left out could not have won a sample, so the picture does not depend on what was
 
 import numpy as np
 
-from evreef_sim.compute.lanes import WIDTH, least, run_from
+from evreef_sim.compute.lanes import WIDTH, least, prefetch, run_from
 from evreef_sim.compute.ops import Array, Real, any_of, law, minimum, put, take, to_int, where
 from evreef_sim.render.coverage import (
     PEAK,
@@ -34,6 +34,8 @@ def _draw_blocks(raster: Raster, record: Record, triangle: int, blocks: tuple, s
     for _ in range(max(bottom - top, 0) * max(right - left, 0)):
         start, x, y = block_start(raster, row, column)
         at = run_from(start)
+        prefetch(raster.nearness, at + BAND_ROWS * WIDTH * raster.blocks_in_row)
+        prefetch(raster.triangles, at + BAND_ROWS * WIDTH * raster.blocks_in_row)
         inside, nearness = covered(raster, record, at, x + lane_x, y + lane_y)
         nearest, holder = take(raster.nearness, at), take(raster.triangles, at)
         wins = inside & ((nearness > nearest) | ((nearness == nearest) & (holder < triangle)))
