@@ -2,6 +2,7 @@
 
 import json
 import sys
+from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -54,6 +55,15 @@ def test_stored_settings_give_the_same_flight_from_another_folder(tmp_path, monk
 def test_a_folder_named_like_a_built_in_scene_starts_at_the_settings_file(tmp_path):
     (tmp_path / "run.yaml").write_text("data_dir: reef\n")
     assert read_settings(tmp_path / "run.yaml").data_dir == str(tmp_path / "reef")
+
+
+def test_an_option_adds_to_the_files_outputs(tmp_path):
+    (tmp_path / "a.yaml").write_text("outputs: [colour, depth]")
+    assert read_settings(tmp_path / "a.yaml", outputs=["depth", "noise"]).outputs == (
+        "colour",
+        "depth",
+        "noise",
+    )
 
 
 def test_aliases_within_the_limits_are_read(tmp_path):
@@ -153,6 +163,11 @@ def test_letter_case_matters_only_in_users_own_names(tmp_path):
 @pytest.mark.parametrize("command", ["simulate", "fly", "stage"])
 def test_help_names_every_built_in_scene(command):
     assert "|".join(BUILTIN_SCENES) in CliRunner().invoke(main, [command, "--help"]).output
+
+
+def test_the_shipped_files_can_be_found_without_a_clone():
+    folder = Path(CliRunner().invoke(main, ["--share-dir"]).output.strip())
+    assert (folder / "config/fish.yaml").is_file()
 
 
 def test_the_pool_brings_its_defaults_however_the_settings_are_made(tmp_path):

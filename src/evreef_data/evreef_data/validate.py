@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from evreef_data import layout
 from evreef_data.chunks import Column
+from evreef_data.cores import in_order
 from evreef_data.errors import InputError
 from evreef_data.events import US_PER_MS
 from evreef_data.sequence import PACKET_EVENTS, Sequence
@@ -64,8 +65,9 @@ def _events(sequence: Sequence, progress: Progress) -> Iterator[Problem]:
     if stream.noise is not None and len(stream.noise) != len(stream):
         yield Problem("damaged", f"{stream.noise.label} does not have one label for each event")
     previous_us, ms = -(2**63), 0
-    for first in range(0, len(stream), PACKET_EVENTS):
-        events = stream.read(first, first + PACKET_EVENTS)
+    firsts = range(0, len(stream), PACKET_EVENTS)
+    packets = in_order(lambda first: stream.read(first, first + PACKET_EVENTS), firsts)
+    for first, events in zip(firsts, packets, strict=True):
         if stream.noise is not None:
             stream.noise.read(first, first + PACKET_EVENTS)
         try:
@@ -80,17 +82,23 @@ def _events(sequence: Sequence, progress: Progress) -> Iterator[Problem]:
         until = max(ms, -((stream.offset_us - previous_us) // US_PER_MS))
         if until > len(stream.table):
             yield Problem("index", f"{stream.table.label} ends before the events do")
-        entries = stream.table.read(ms, until)
-        edges = stream.offset_us + US_PER_MS * np.arange(ms, ms + len(entries))
-        yield from _wrong_entries(
-            sequence, stream.table, ms, entries, edges, first + np.searchsorted(events.t, edges)
-        )
+        for row, entries, edges in _table_blocks(stream.table, stream.offset_us, ms, until):
+            exact = first + np.searchsorted(events.t, edges)
+            yield from _wrong_entries(sequence, stream.table, row, entries, edges, exact)
         ms = until
         progress(len(events) * stream.t.dtype.itemsize)
-    tail = stream.table.read(ms)
-    edges = stream.offset_us + US_PER_MS * np.arange(ms, ms + len(tail))
-    exact = np.where(edges > previous_us, len(stream), stream.index_at(previous_us))
-    yield from _wrong_entries(sequence, stream.table, ms, tail, edges, exact)
+    for row, entries, edges in _table_blocks(stream.table, stream.offset_us, ms, len(stream.table)):
+        exact = np.where(edges > previous_us, len(stream), stream.index_at(previous_us))
+        yield from _wrong_entries(sequence, stream.table, row, entries, edges, exact)
+
+
+def _table_blocks(
+    table: Column, offset_us: int, start: int, stop: int
+) -> Iterator[tuple[int, NDArray[Any], NDArray[Any]]]:
+    """The first row, entries and times of each block; a long silence has millions of rows."""
+    for row in range(start, min(stop, len(table)), PACKET_EVENTS):
+        entries = table.read(row, min(row + PACKET_EVENTS, stop))
+        yield row, entries, offset_us + US_PER_MS * np.arange(row, row + len(entries))
 
 
 def _wrong_entries(
@@ -119,14 +127,19 @@ def _frames(frames: Frames, progress: Progress, flow_px: list[float]) -> Iterato
     yield from _unwritten(frames.images)
     if isinstance(frames, FlowFrames):
         yield from _unwritten(frames.masks, frames.covariances)
-    for i in range(len(frames)):
-        if isinstance(frames, FlowFrames):
-            image, valid, _ = frames.frame(i)
-            lengths = np.hypot(*image[:, ::8, ::8])[valid[::8, ::8]]
-            flow_px.append(float(lengths.mean()) if lengths.size else 0.0)
-        else:
+
+    def inspect(i: int) -> tuple[bool, list[float]]:
+        """Whether a frame is finite, and its mean length if it is flow."""
+        if not isinstance(frames, FlowFrames):
             image = frames[i]
-        if image.dtype.kind == "f" and not np.isfinite(image).all():
+            return image.dtype.kind != "f" or bool(np.isfinite(image).all()), []
+        flow, valid, _ = frames.frame(i)
+        lengths = np.hypot(*flow[:, ::8, ::8])[valid[::8, ::8]]
+        return bool(np.isfinite(flow).all()), [float(lengths.mean()) if lengths.size else 0.0]
+
+    for i, (is_finite, length_px) in enumerate(in_order(inspect, range(len(frames)))):
+        flow_px += length_px
+        if not is_finite:
             yield Problem("values", f"{label}: frame {i} holds NaN or infinity")
         progress(frames.images.dataset.nbytes // len(frames))
 
@@ -142,9 +155,7 @@ def _frame_tables(sequence: Sequence, frames: Frames) -> Iterator[Problem]:
         exact = np.array([stream.index_at(int(t_us)) for t_us in frames.t_us])
         yield from _wrong_entries(sequence, table, 0, table.read(), frames.t_us, exact)
     table = Column(frames.file, f"time_to_{stem}")
-    for first in range(0, len(table), PACKET_EVENTS):
-        entries = table.read(first, first + PACKET_EVENTS)
-        edges = stream.offset_us + US_PER_MS * np.arange(first, first + len(entries))
+    for first, entries, edges in _table_blocks(table, stream.offset_us, 0, len(table)):
         if (wrong := entries != np.searchsorted(frames.t_us, edges, side="right")).any():
             row = first + np.argmax(wrong)
             yield Problem("index", f"{table.label}[{row}] does not match the frames' times")

@@ -18,8 +18,10 @@ from evreef.emulate.motion import EstimatedMotion, RigidMotion
 from evreef.settings import Settings, checked_settings
 from evreef_data.camera import Camera
 from evreef_data.config import to_config
+from evreef_data.cores import in_order
 from evreef_data.errors import InputError
 from evreef_data.events import US_PER_S, Events
+from evreef_data.paths import require_apart
 from evreef_data.poses import Trajectory, read_tum
 from evreef_data.streams import Flow
 from evreef_data.writer import SequenceWriter
@@ -73,8 +75,7 @@ def emulate(
     if unused := [key for key in changed if key not in USED_SETTINGS]:
         logging.warning("These settings have no effect on emulate: %s.", ", ".join(unused))
     for source in filter(None, (frames, depth)):
-        if Path(source).resolve().is_relative_to(Path(output).resolve()):
-            raise InputError(f"{output}: holds the input; name another folder")
+        require_apart(source, output)
 
     with open_footage(Path(frames)) as footage:
         if depth and not (trajectory or footage.trajectory):
@@ -124,6 +125,8 @@ def _camera(footage: Footage, settings: Settings, given: Camera | None) -> Camer
             f"{footage.path}: frames are {footage.size[0]}x{footage.size[1]}, "
             f"but the calibration is for {given.width}x{given.height}"
         )
+    if any(settings.distortion) and (given or not settings.fov_deg):
+        raise InputError("the setting `distortion` needs --fov, and a calibration brings its own")
     if given or not settings.fov_deg:
         return given or footage.camera
     return replace(Camera.from_fov(*footage.size, settings.fov_deg), distortion=settings.distortion)
@@ -172,12 +175,15 @@ def _record(
             return label.flow, label
         return np.where(start.depth_m > 0, label.flow, estimated.flow(start.gray, end.gray)), label
 
-    for start, end in itertools.pairwise(shots):
-        sensor = sensor or Sensor(config, start.luminance, settings.seed)
+    def bridged(pair: tuple[Shot, Shot]) -> tuple[Shot, Shot, Between, Flow | None]:
+        start, end = pair
         (forward, label), (backward, _) = motion(start, end), motion(end, start)
+        return start, end, Between(start.luminance, end.luminance, forward, backward), label
+
+    for start, end, between, label in in_order(bridged, itertools.pairwise(shots)):
+        sensor = sensor or Sensor(config, start.luminance, settings.seed)
         if label:
             writer.add_flow(start.t_us, label.flow, label.valid)
-        between = Between(start.luminance, end.luminance, forward, backward)
         for events, noise in sensor.watch(between, start.t_us, end.t_us):
             writer.add_events(events, noise if "noise" in settings.outputs else None)
         steps += min(between.steps, end.t_us - start.t_us)

@@ -1,0 +1,28 @@
+"""Time that a process would lose to its allocator and its garbage collector."""
+
+import atexit
+import gc
+from functools import cache
+
+REUSED_BYTES = 16 << 20
+
+
+@cache
+def reuse_freed_memory() -> None:
+    """Have glibc keep blocks of a few megabytes, which it would hand back and fault in again.
+
+    Its threshold for that rises to the largest block ever freed (M_MMAP_THRESHOLD in mallopt(3)).
+    This one is never touched, so it costs nothing with any other allocator.
+    """
+    bytes(REUSED_BYTES)
+
+
+@cache
+def collect_seldom() -> None:
+    """For a program's `main`: fewer full collections, and none at exit.
+
+    Each would walk all the objects that Numba or PyTorch loaded, none of which ever dies.
+    """
+    young, middle, _ = gc.get_threshold()
+    gc.set_threshold(young, middle, 100)
+    atexit.register(gc.freeze)
