@@ -24,17 +24,18 @@ class Quality:
     key_px: float = 0.0  # Between key frames.
     parallax_px: float = 0.0  # Of near against far, times the share of the image at outlines.
     overlay_px: float = 0.0  # Of moving bodies, between steps.
+    overlay_shading: Shading | None = None  # If it differs.
     sharpening: tuple[float, float] = (0.0, 0.0)  # Of keys: on smooth surfaces, at edges.
 
 
-def _shading(spread_px: float, bend_px: float, *filters: tuple[int, float, float]) -> Shading:
+def _shading(spread_px: float, bend_px: float, cell_points: int, *filters: tuple[int, float, float]) -> Shading:
     pixels, cells, samples = (Filter(*reals(*values)) for values in filters)
-    return Shading(spread_px, bend_px, (pixels, cells, samples))
+    return Shading(spread_px, bend_px, cell_points, (pixels, cells, samples))
 
 
 QUALITIES: dict[str, Quality] = {
     "draft": Quality(
-        shading=_shading(4.0, 1.0, *[(1, 1e6, 0.7)] * 3),
+        shading=_shading(4.0, 1.0, 1, *[(1, 1e6, 0.7)] * 3),
         quantile=0.8,
         probe_stride_px=8,
         step_px=1.5,
@@ -45,7 +46,7 @@ QUALITIES: dict[str, Quality] = {
         overlay_px=3,
     ),
     "default": Quality(
-        shading=_shading(0.6, 0.05, (4, 1e6, 0.55), (4, 1e6, 0.85), (4, 1e6, 0.85)),
+        shading=_shading(0.6, 0.05, 4, (4, 1e6, 0.55), (4, 1e6, 0.85), (4, 1e6, 0.85)),
         quantile=0.95,
         probe_stride_px=6,
         step_px=0.55,
@@ -54,10 +55,11 @@ QUALITIES: dict[str, Quality] = {
         key_px=16,
         parallax_px=2.2,
         overlay_px=1.0,
+        overlay_shading=_shading(1.0, 0.2, 1, *[(3, 1e6, 0.6)] * 3),
         sharpening=(0.012, 0.045),
     ),
     "reference": Quality(
-        shading=_shading(-1.0, 0.0, *[(16, 1, 1.0)] * 3),
+        shading=_shading(-1.0, 0.0, 1, *[(16, 1, 1.0)] * 3),
         quantile=1.0,
         probe_stride_px=1,
         step_px=0.1,

@@ -84,7 +84,8 @@ class Renderer:
         studio, visibility = self._studio, self._visibility
         moment = self._begin(instant, False)
         self._draw(instant, studio.moving, False)
-        self._shade(moment, quality.shading, key.glow, visibility.stamp, with_background=False)
+        shading = quality.overlay_shading or quality.shading
+        self._shade(moment, shading, key.glow, visibility.stamp, with_background=False)
         arguments = studio.pixels, studio.canvas, visibility.samples, visibility.stamp, self._cells
         self._device.each(make_overlay, self._pixel_count, *arguments, out, slot)
 
@@ -192,4 +193,5 @@ class Renderer:
         seen = rule, samples.triangles, visibility.records, around.array
         for which, items in zip((PIXELS, CELLS, PAIRS, SPLIT), cells[3:], strict=True):
             view = *self._view(moment), shading.filters[min(which, PAIRS) - PIXELS]
-            each(shade, len(items) - SPARE, which, *view, *seen, items, counters, cells)
+            points = {PIXELS: 4, CELLS: shading.cell_points}.get(which, 1)
+            each(shade, len(items) - SPARE, which, points, *view, *seen, items, counters, cells)

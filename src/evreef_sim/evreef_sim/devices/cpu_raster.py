@@ -22,7 +22,7 @@ from evreef_sim.render.coverage import (
 )
 
 BAND_ROWS = 4
-FEWEST_CULLED = 3000  # For fewer triangles, the tiles cost more than they save.
+FEWEST_CULLED = 10_000  # For fewer triangles, the tiles cost more than they save.
 
 
 @law

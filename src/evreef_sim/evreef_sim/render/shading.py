@@ -1,8 +1,8 @@
 """The radiance of each cell.
 
-Light and water change slowly across a smooth surface, so they are worked out once for each
-*fragment*: a pixel or else a cell that shows one smooth surface, or else a cell's samples of one
-triangle. The texture is read at least once a cell.
+Water and the lie of a surface change slowly, so they are worked out once for each *fragment*: a
+pixel or else a cell that shows one smooth surface, or else a cell's samples of one triangle. Texture
+and shadow are read at up to four points of it.
 """
 
 from typing import Any, NamedTuple
@@ -68,6 +68,7 @@ class Shading(NamedTuple):
 
     spread_px: float  # Among a cell's samples. If negative, every sample is shaded.
     bend_px: float  # Of a pixel's diagonals from straight lines.
+    cell_points: int  # 1 or 4 in a smooth cell, as there are 4 in a smooth pixel.
     filters: tuple[Filter, Filter, Filter]  # For pixels, for cells, and for parts of cells.
 
 
@@ -259,6 +260,7 @@ def _middle_of(bits: Int) -> tuple[Real, Real, Real]:
 def shade(
     at: Index,
     which: int,
+    points: int,
     stage: Stage,
     moment: Moment,
     canvas: Canvas,
@@ -271,7 +273,7 @@ def shade(
     counters: Array,
     cells: Cells,
 ) -> None:
-    """Shade what one of the lists holds."""
+    """Shade what one of the lists holds, at 1 or 4 `points` of each fragment."""
     if first(at) >= counters[which]:
         return
     item = where(at < counters[which], take(items, at), items[first(at)])
@@ -287,11 +289,10 @@ def shade(
         to_do, (off_x, off_y, share) = to_do - samples, _middle_of(samples)
         x, y = left_edge + middle + off_x, top + middle + off_y
         seen, direction = triangle > 0, ray_at(moment, canvas, x, y)[0]
-        spacing = sqrt(share) * (0.5 if which == CELLS else 1.0)
+        spacing = sqrt(share) * (0.5 if which == CELLS and points > 1 else 1.0)
         patch = patch_at(stage, moment, canvas, quality, records, triangle, x, y, spacing)
         passed, veil, sharp = _seen_through_water(stage, moment, direction, patch, seen)
         passed, haze = product(passed, sharp), plus(around, product(minus(veil, around), sharp))
-        points = 4 if which <= CELLS else 1
         for point in range(points):
             right, down = ((point & 1) - 0.5, (point >> 1) - 0.5) if points > 1 else (0.0, 0.0)
             colour = haze
