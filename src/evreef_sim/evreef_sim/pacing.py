@@ -9,6 +9,7 @@ from numba import njit
 from evreef_data.events import US_PER_S
 from evreef_sim.cast import Stretch
 from evreef_sim.quality import Quality
+from evreef_sim.render.canvas import RELIT_MARGIN_PX
 from evreef_sim.studio import Studio, rigid_inverse
 
 LEGS = 8  # Motion is measured over this many equal parts, to catch a camera that shakes.
@@ -22,6 +23,7 @@ class Pace:
     keys: int
     steps: int  # From one key to the next.
     overlaid: bool  # Whether moving bodies are in view, and drawn at each step.
+    relights: bool = False  # Whether the keys between frames are those frames in another light.
 
 
 @njit(cache=True, nogil=True, fastmath=True)
@@ -129,10 +131,12 @@ def pace_of(
         keys = max(parts(max(fastest, actor_travel or 0), quality.step_px), parts(light_keys, 1))
         return Pace(keys, 1, False)
     steps = max(fastest / quality.step_px, (actor_travel or 0) / quality.overlay_px)
+    views = max(parts(travel, quality.key_px), parts(parallax * outline_share, quality.parallax_px))
     keys = max(
-        parts(travel, quality.key_px),
-        parts(parallax * outline_share, quality.parallax_px),
+        views,
         parts(light_keys, 1),
         parts(steps, MAX_STEPS if actor_travel is None else MAX_OVERLAID_STEPS),
     )
-    return Pace(keys, parts(steps, keys), actor_travel is not None)
+    # Two keys from one frame cannot stand in for each other at the border, so its margin must last.
+    relights = bool(studio.sea) and views == 1 and travel * (keys // 2) / keys < RELIT_MARGIN_PX - 1
+    return Pace(keys, parts(steps, keys), actor_travel is not None, relights)

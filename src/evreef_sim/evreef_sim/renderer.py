@@ -1,6 +1,6 @@
 """One thread's buffers, and the orders in which the kernels fill them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from evreef_sim.render.labels import SURFACE_PLANES, Elsewhen, follow_surface, n
 from evreef_sim.render.lamps import LAMP_SIZE, Lamps
 from evreef_sim.render.keys import make_key, refine
 from evreef_sim.render.layers import make_overlay
+from evreef_sim.render.relight import KEPT_PLANES, keep, relight
 from evreef_sim.render.shading import (
     CELLS,
     PAIRS,
@@ -41,6 +42,7 @@ class Key:
     instant: Instant
     image: Loan
     glow: Loan
+    kept: Loan | None = None  # With caustics, what `relit` needs of a frame.
 
 
 class Renderer:
@@ -50,7 +52,8 @@ class Renderer:
         size, zeros = self._visibility.cell_count, studio.device.zeros
         self._channels, self._pixel_count = 4 if colour else 1, len(studio.pixels.x)
         lists = (zeros(count + SPARE, np.int32) for count in (size // 4, size, size, size))
-        self._cells = Cells(zeros(self._channels * size), zeros(size), zeros(2 * size), *lists)
+        sunlit = zeros(2 * size if studio.sea else 1)
+        self._cells = Cells(zeros(self._channels * size), zeros(size), zeros(2 * size), sunlit, *lists)
         self._sharp = zeros(size)
         self._poses, self._other_poses = (zeros(16 * (1 + len(studio.cast.actors))) for _ in "ab")
         self._waves = zeros(studio.sea.waves(0).size if studio.sea else 1)
@@ -72,12 +75,24 @@ class Renderer:
         )
         around = self._glow(moment)
         self._shade(moment, quality.shading, around, EVERYWHERE, with_background=True)
+        return Key(instant, self._image(quality), around)
+
+    def relit(self, frame: Key, t_us: int, quality: Quality) -> Key:
+        """A frame's key, from its own place but under the caustics of another time."""
+        assert frame.kept
+        instant, count = replace(frame.instant, t_us=t_us), self._visibility.cell_count
+        view = self._view(self._upload(instant))
+        self._device.each(relight, count, *view, frame.kept.array, self._cells)
+        return Key(instant, self._image(quality), frame.glow)
+
+    def _image(self, quality: Quality) -> Loan:
+        studio = self._studio
         columns, rows = studio.canvas.columns, studio.canvas.rows
         image, sharpening = studio.pool.lend(4 * columns * rows), reals(*quality.sharpening)
         each, cells = self._device.each, (columns, self._cells)
         each(refine, columns * (rows - 2), *cells, sharpening, self._sharp)
         each(make_key, columns * (rows - 4), *cells, self._sharp, image.array)
-        return Key(instant, image, around)
+        return image
 
     def overlay(self, instant: Instant, quality: Quality, key: Key, out: Array, slot: int) -> None:
         """The moving bodies alone, in the glow of a key near in time."""
@@ -96,6 +111,10 @@ class Renderer:
         """
         studio, visibility, count = self._studio, self._visibility, self._pixel_count
         key = self.key(instant, quality, with_centres=True)
+        if quality.warps and studio.sea:
+            kept = studio.pool.lend(KEPT_PLANES * visibility.cell_count)
+            self._device.each(keep, visibility.cell_count, self._cells, kept.array)
+            key = replace(key, kept=kept)
         if quality.warps and studio.moving:
             self._draw(instant, studio.moving, True)
             moment = self._moment(instant)
@@ -150,6 +169,10 @@ class Renderer:
         )
 
     def _begin(self, instant: Instant, with_centres: bool) -> Moment:
+        self._visibility.wipe(with_centres=with_centres)
+        return self._upload(instant)
+
+    def _upload(self, instant: Instant) -> Moment:
         studio = self._studio
         if studio.moving:
             self._device.upload(instant.poses, self._poses)
@@ -157,7 +180,6 @@ class Renderer:
             self._device.upload(studio.sea.waves(instant.t_s), self._waves)
         if self._lamps.number:
             self._device.upload(instant.lamps, self._lamps.rows)
-        self._visibility.wipe(with_centres=with_centres)
         return self._moment(instant)
 
     def _moment(self, instant: Instant) -> Moment:
@@ -191,7 +213,7 @@ class Renderer:
         rule = Rule(*shares, with_background, charts)  # type: ignore[call-arg]
         each(classify, count // 4, samples, stamp, canvas.columns, rule, cells, counters)
         seen = rule, samples.triangles, visibility.records, around.array
-        for which, items in zip((PIXELS, CELLS, PAIRS, SPLIT), cells[3:], strict=True):
+        for which, items in zip((PIXELS, CELLS, PAIRS, SPLIT), cells[4:], strict=True):
             view = *self._view(moment), shading.filters[min(which, PAIRS) - PIXELS]
             points = {PIXELS: 4, CELLS: shading.cell_points}.get(which, 1)
             each(shade, len(items) - SPARE, which, points, *view, *seen, items, counters, cells)

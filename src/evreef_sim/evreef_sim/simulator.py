@@ -195,7 +195,7 @@ class Simulator:
         self, painters: Executor, first: Key, shots: Iterable[_Shot]
     ) -> Iterator["Future[_Cut]"]:
         """Each stretch's keys. One with none, at a low `event_hz`, still gives a cut."""
-        key_us = round(first.instant.t_us)
+        key_us, earlier = round(first.instant.t_us), first
         for shot in shots:
             assert shot.recorded
             stretch, depths = shot.recorded.stretch, (shot.recorded.start.depth, shot.frame.depth)
@@ -207,12 +207,17 @@ class Simulator:
                 times = [key_us + duration_us * (k + 1) // pace.keys for k in range(pace.keys)]
             for key_us in times:
                 if key_us < stretch.end_us:
-                    yield painters.submit(self._cut, stretch, pace, key_us)
+                    nearer = earlier if 2 * key_us <= stretch.start_us + stretch.end_us else shot.key
+                    yield painters.submit(self._cut, stretch, pace, key_us, nearer)
+            earlier = shot.key
             last = shot.key if key_us == stretch.end_us else None
             yield done(_Cut(stretch, pace, last, shot.recorded))
 
-    def _cut(self, stretch: Stretch, pace: Pace, t_us: int) -> _Cut:
-        key = self._renderer().key(self._studio.instants(stretch, [t_us])[0], self._quality)
+    def _cut(self, stretch: Stretch, pace: Pace, t_us: int, nearer: Key) -> _Cut:
+        if pace.relights:
+            key = self._renderer().relit(nearer, t_us, self._quality)
+        else:
+            key = self._renderer().key(self._studio.instants(stretch, [t_us])[0], self._quality)
         return _Cut(stretch, pace, key, None)
 
     def _spans(

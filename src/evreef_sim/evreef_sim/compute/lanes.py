@@ -105,9 +105,9 @@ class Emitter:
         return self.builder.bitcast(least, REALS.vector.element)
 
     def prefetch(self) -> None:
-        """For arguments (array, run): for writing, into the nearest cache, as data."""
+        """For arguments (array, run): for reading, into the nearest cache, as data."""
         pointer = self.builder.bitcast(self._pointers(1)[0], cgutils.voidptr_t)
-        self._intrinsic("prefetch.p0", ir.VoidType(), pointer, _I32(1), _I32(3), _I32(1))
+        self._intrinsic("prefetch.p0", ir.VoidType(), pointer, _I32(0), _I32(3), _I32(1))
 
     def packed(self) -> Any:
         """For arguments (mask, value): the set lanes, moved to the front."""
@@ -277,12 +277,7 @@ def least(lanes: Any) -> float:
     return lanes
 
 
-def prefetch(array: Any, at: Any) -> None:
-    """Start to fetch a run that will soon be written. It may lie outside the array."""
-
-
 define(least, 1, lambda a: types.float32, Emitter.least)
-define(prefetch, 2, lambda array, at: types.none, Emitter.prefetch)
 
 
 def _run_from(typing_context: Any, start: Any) -> Any:

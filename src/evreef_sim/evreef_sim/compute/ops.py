@@ -29,6 +29,7 @@ Vec = tuple[Real, Real, Real]
 F = TypeVar("F", bound=Callable[..., Any])
 
 SPARE = WIDTH
+LEAD = 4 * WIDTH  # Items by which to prefetch, where a law reads too many planes for the hardware.
 CPU_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
 registered: list[Callable[..., Any]] = []  # Every law and operation, for other devices.
 
@@ -177,6 +178,11 @@ def put_row(array: Array, at: Index, values: Any) -> None:
     """Row `at` of a table with as many columns as there are values: a power of two."""
     for column, value in enumerate(values):
         array[len(values) * at + column] = value
+
+
+@_operation(lambda array, at: types.none, Emitter.prefetch)
+def prefetch(array: Array, at: Index) -> None:
+    """A hint that this run is wanted soon. It may lie outside the array."""
 
 
 @_operation(lambda mask, value: common(value), Emitter.packed)

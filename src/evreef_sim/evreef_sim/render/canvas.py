@@ -14,7 +14,7 @@ from evreef_sim.compute.lanes import WIDTH
 from evreef_sim.compute.maths import Affine
 from evreef_sim.compute.ops import Array, Index, Int, Real, Vec, floor, law, take, to_int
 
-MARGIN_PX = 2
+MARGIN_PX, RELIT_MARGIN_PX = 2, 5
 MAX_GROWTH = 8  # Of the canvas over the sensor, for a distorting lens.
 
 
@@ -57,7 +57,7 @@ def addresses_of(width: int, height: int) -> np.ndarray:
     return np.where(row < height, row << 17 | column << 1, -1).astype(np.int32)
 
 
-def canvas_of(camera: Camera, near_m: float) -> tuple[Canvas, Pixels, np.ndarray]:
+def canvas_of(camera: Camera, near_m: float, margin_px: int = MARGIN_PX) -> tuple[Canvas, Pixels, np.ndarray]:
     """Also gives, for the raster of centres, two planes of how far each sample is off its grid.
 
     The rays of a distorting lens fall anywhere, so the canvas is made just fine enough for each to
@@ -67,10 +67,10 @@ def canvas_of(camera: Camera, near_m: float) -> tuple[Canvas, Pixels, np.ndarray
     zoom, focal = 1.0, np.array([camera.fx, camera.fy])
     while True:
         places = rays * focal * zoom
-        shift = MARGIN_PX + camera.is_distorted - places.min(axis=0)
+        shift = margin_px + camera.is_distorted - places.min(axis=0)
         places = places + shift
-        size = places.max(axis=0).round() + 1 + MARGIN_PX + camera.is_distorted
-        if not size.prod() <= MAX_GROWTH * (camera.width + 8) * (camera.height + 8):  # Or NaN.
+        size = places.max(axis=0).round() + 1 + margin_px + camera.is_distorted
+        if not size.prod() <= MAX_GROWTH * (camera.width + 16) * (camera.height + 16):  # Or NaN.
             raise InputError(f"the distortion {camera.distortion} is too strong for this view")
         width, height = padded(int(size[0])), int(size[1])
         slots = np.rint(places).astype(np.int64)

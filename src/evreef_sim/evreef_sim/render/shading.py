@@ -22,6 +22,7 @@ from evreef_sim.compute.ops import (
     maximum,
     minimum,
     put,
+    put2,
     put_row,
     sqrt,
     take4,
@@ -57,6 +58,7 @@ class Cells(NamedTuple):
     radiance: Array  # Planes: luminance, then red, green and blue if colour is wanted.
     nearness: Array  # Of the nearest sample; negated where `tilts` were measured.
     tilts: Array  # Two planes: how much brighter the right half is than the whole, and the lower.
+    sunlit: Array  # With caustics, pairs: a calm sun's luminance, and the rippled sun's.
     pixels: Array  # Lists of row << 16 | column of a cell.
     whole: Array
     pairs: Array
@@ -210,7 +212,7 @@ def sample_glow(
     direction = ray_at(moment, canvas, x, y)[0]
     passed, veil, sharp = _seen_through_water(stage, moment, direction, patch, triangle > 0)
     share = 1.0 - sharp[1] + 1e-6
-    put_entry(glow, at, scaled(plus(product(leaving(stage, patch, 0.0, 0.0), passed), veil), share), share)
+    put_entry(glow, at, scaled(plus(product(leaving(stage, patch, 0.0, 0.0)[0], passed), veil), share), share)
 
 
 @law
@@ -221,6 +223,12 @@ def _put_radiance(radiance: Array, canvas: Canvas, cell: Int, colour: Vec) -> No
         put(radiance, cell + plane, colour[0])
         put(radiance, cell + 2 * plane, colour[1])
         put(radiance, cell + 3 * plane, colour[2])
+
+
+@law
+def _put_sunlit(cells: Cells, rule: Rule, cell: Int, luminances: tuple[Real, Real]) -> None:
+    if len(cells.sunlit) > 1 and rule.with_background:
+        put2(cells.sunlit, 2 * cell, luminances)
 
 
 @law
@@ -283,7 +291,7 @@ def shade(
     around = glow_at(stage.grid, glow, left_edge + middle, top + middle)
     shown, total = take4(triangles, 4 * cell), (top * 0.0, top * 0.0, top * 0.0)
     to_do = 15 - where(rule.with_background, cell * 0, _samples_showing(shown, 0))
-    tilt_x = tilt_y = top * 0.0
+    tilt_x, tilt_y, sun = top * 0.0, top * 0.0, (top * 0.0, top * 0.0)
     while any_of(to_do > 0):
         triangle, samples = _next_fragment(which, rule.spread < 0.0, shown, to_do)
         to_do, (off_x, off_y, share) = to_do - samples, _middle_of(samples)
@@ -295,18 +303,24 @@ def shade(
         passed, haze = product(passed, sharp), plus(around, product(minus(veil, around), sharp))
         for point in range(points):
             right, down = ((point & 1) - 0.5, (point >> 1) - 0.5) if points > 1 else (0.0, 0.0)
-            colour = haze
+            colour, calm = haze, top * 0.0
             if any_of(seen):
-                colour = plus(haze, product(passed, leaving(stage, patch, right, down)))
+                radiance, sunlit = leaving(stage, patch, right, down)
+                colour = plus(haze, product(passed, radiance))
+                calm = dot(product(passed, sunlit), LUMINANCE)
             if which == PIXELS:
                 target = cell + (point >> 1) * canvas.columns + (point & 1)
                 _put_radiance(cells.radiance, canvas, target, colour)
+                _put_sunlit(cells, rule, target, (calm, calm * patch.caustic))
             else:
-                colour = scaled(colour, share * (1 / points))
+                colour, calm = scaled(colour, share * (1 / points)), calm * share * (1 / points)
+                sun = sun[0] + calm, sun[1] + calm * patch.caustic
                 weight, total = 4.0 * dot(colour, LUMINANCE), plus(total, colour)
                 tilt_x = tilt_x + weight * (off_x + right * spacing)
                 tilt_y = tilt_y + weight * (off_y + down * spacing)
     if which > PIXELS:
         _put_radiance(cells.radiance, canvas, cell, total)
+        _put_sunlit(cells, rule, cell, sun)
+    if which > PIXELS and rule.with_background:
         put(cells.tilts, cell, tilt_x)
         put(cells.tilts, cell + len(cells.nearness), tilt_y)

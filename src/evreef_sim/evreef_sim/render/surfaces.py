@@ -73,7 +73,8 @@ class Patch(NamedTuple):
     place_steps: tuple[Vec, Vec]
     facing: Vec  # The cosine to the sun, and its two steps.
     skylight: Vec  # Likewise.
-    sunlight: Real  # But for still bodies' shadows.
+    sunlight: Real  # But for caustics, and still bodies' shadows.
+    caustic: Real
     lamplight: Vec
     left: Vec  # The share of daylight that gets this deep.
     range_m: Real
@@ -191,9 +192,10 @@ def patch_at(
     point = along(eye_of(moment), direction, range_m)
     place = on_map(shadows, point, normal)
     sun = light.sun * sunlight_past_hull(moment.hull_from_world, point)
+    ripple = sun * 0.0 + 1.0
     if stage.caustics > 0.0:
         blur_m = depth * maximum(spacing, 2.0) / canvas.fx
-        sun = sun * caustic(moment.waves, stage.caustics, light, point, blur_m)
+        ripple = caustic(moment.waves, stage.caustics, light, point, blur_m)
     sky = light.sky * skylight_reaching(shadows, place)
     overhead, dark = -0.5 * (1 - BOUNCE) * sky, scaled(point, 0.0)
     return Patch(
@@ -204,6 +206,7 @@ def patch_at(
         (dot(bumped, light.to_sun), dot(turn_x, light.to_sun), dot(turn_y, light.to_sun)),
         (0.5 * (1 + BOUNCE) * sky + overhead * bumped[2], overhead * turn_x[2], overhead * turn_y[2]),
         sun,
+        ripple,
         lamplight(dark, moment.lamps, light, point, bumped),
         left_at_depth(light, point[2]),
         range_m,
@@ -211,8 +214,8 @@ def patch_at(
 
 
 @law
-def leaving(stage: Stage, patch: Patch, right: Real, down: Real) -> Vec:
-    """A patch's radiance, this many steps from its middle."""
+def leaving(stage: Stage, patch: Patch, right: Real, down: Real) -> tuple[Vec, Vec]:
+    """A patch's radiance this many steps from its middle, and what a calm sun would give it."""
     u, v, ux, vx, uy, vy = patch.footprint
     albedo = filtered(stage.atlas, patch.taps, u + right * ux + down * uy, v + right * vx + down * vy)
     sun = patch.sunlight * clamp(dot(patch.facing, (1.0, right, down)), 0.0, 1.0)
@@ -220,4 +223,5 @@ def leaving(stage: Stage, patch: Patch, right: Real, down: Real) -> Vec:
         place = along(along(patch.place, patch.place_steps[0], right), patch.place_steps[1], down)
         sun = sun * sunlight_reaching(stage.shadows, place)
     sky = clamp(dot(patch.skylight, (1.0, right, down)), 0.0, stage.light.sky)
-    return product(albedo, along(patch.lamplight, patch.left, sun + sky))
+    light = along(patch.lamplight, patch.left, sun * patch.caustic + sky)
+    return product(albedo, light), product(albedo, scaled(patch.left, sun))

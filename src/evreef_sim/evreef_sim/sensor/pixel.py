@@ -16,7 +16,9 @@ from evreef_sim.compute.ops import (
     law,
     maximum,
     minimum,
+    prefetch,
     put,
+    LEAD,
     put_row,
     reserve,
     packed,
@@ -163,6 +165,7 @@ def fire(
     for step in range(1, step_count + 1):
         start_us, span_us = times_us[step - 1], times_us[step] - times_us[step - 1]
         before, start, now = now, sensed, coming
+        prefetch(luminance, at + (step * size + LEAD))
         sensed, drift, hot, rate, bend = now, now * 0.0, now * 0.0, now * 0.0, now * 0.0
         if step < step_count or circuit.is_curved:
             coming = _brightness(circuit, luminance, at + (step + 1) * size)

@@ -15,7 +15,9 @@ from evreef_sim.compute.ops import (
     law,
     maximum,
     minimum,
+    prefetch,
     put,
+    LEAD,
     take,
     take2,
     to_int,
@@ -89,7 +91,10 @@ def warp(
     Steps `beyond` the last keep its overlay.
     """
     size, ray = len(pixels.x), (take(pixels.x, at), take(pixels.y, at), 1.0)
-    near = ahead = _seen_in(earlier, canvas, affine_at(steps, EARLIER), ray, ray[0] * 0.0)[1]
+    start = affine_at(steps, EARLIER)
+    near = ahead = _seen_in(earlier, canvas, start, ray, ray[0] * 0.0)[1]
+    if abs(start[3]) + abs(start[7]) > 0.01:  # A relit key was seen from elsewhere.
+        near = ahead = _seen_in(earlier, canvas, start, ray, near)[1]
     for step in range(first_step, last_step + 1 + beyond):
         row, zero = step * STEP_SIZE, near * 0.0
         a = b = (zero, zero, zero)
@@ -113,5 +118,6 @@ def warp(
         if len(overlays) > 1:
             value, front = _overlaid(overlays, at, size, minimum(step, last_step), value, near)
         put(luminance, at + step * size, value)
+        prefetch(luminance, at + (step * size + LEAD))
         if len(nearness) > 1:
             put(nearness, at + step * size, front)
