@@ -113,7 +113,7 @@ class Renderer:
         key = self.key(instant, quality, with_centres=True)
         if quality.warps and studio.sea:
             kept = studio.pool.lend(KEPT_PLANES * visibility.cell_count)
-            self._device.each(keep, visibility.cell_count, self._cells, kept.array)
+            self._device.each(keep, visibility.cell_count, *self._view(self._moment(instant)), self._cells, kept.array)
             key = replace(key, kept=kept)
         if quality.warps and studio.moving:
             self._draw(instant, studio.moving, True)

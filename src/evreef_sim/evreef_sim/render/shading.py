@@ -58,7 +58,7 @@ class Cells(NamedTuple):
     radiance: Array  # Planes: luminance, then red, green and blue if colour is wanted.
     nearness: Array  # Of the nearest sample; negated where `tilts` were measured.
     tilts: Array  # Two planes: how much brighter the right half is than the whole, and the lower.
-    sunlit: Array  # With caustics, pairs: a calm sun's luminance, and the rippled sun's.
+    sunlit: Array  # With caustics, pairs: a calm sun's luminance, and that times the range.
     pixels: Array  # Lists of row << 16 | column of a cell.
     whole: Array
     pairs: Array
@@ -311,10 +311,10 @@ def shade(
             if which == PIXELS:
                 target = cell + (point >> 1) * canvas.columns + (point & 1)
                 _put_radiance(cells.radiance, canvas, target, colour)
-                _put_sunlit(cells, rule, target, (calm, calm * patch.caustic))
+                _put_sunlit(cells, rule, target, (calm, calm * patch.range_m))
             else:
                 colour, calm = scaled(colour, share * (1 / points)), calm * share * (1 / points)
-                sun = sun[0] + calm, sun[1] + calm * patch.caustic
+                sun = sun[0] + calm, sun[1] + calm * patch.range_m
                 weight, total = 4.0 * dot(colour, LUMINANCE), plus(total, colour)
                 tilt_x = tilt_x + weight * (off_x + right * spacing)
                 tilt_y = tilt_y + weight * (off_y + down * spacing)
