@@ -130,7 +130,9 @@ def pace_of(
     if not quality.warps:
         keys = max(parts(max(fastest, actor_travel or 0), quality.step_px), parts(light_keys, 1))
         return Pace(keys, 1, False)
-    steps = max(fastest / quality.step_px, (actor_travel or 0) / quality.overlay_px)
+    steps = fastest / quality.step_px
+    if actor_travel is not None:
+        steps = max(fastest / quality.overlaid_step_px, actor_travel / quality.overlay_px)
     views = max(parts(travel, quality.key_px), parts(parallax * outline_share, quality.parallax_px))
     keys = max(
         views,

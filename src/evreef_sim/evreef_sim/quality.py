@@ -23,6 +23,7 @@ class Quality:
     warps: bool = True  # If not, every step is rendered in full and what follows is unused.
     key_px: float = 0.0  # Between key frames.
     parallax_px: float = 0.0  # Of near against far, times the share of the image at outlines.
+    overlaid_step_px: float = 0.0  # In place of `step_px`, while steps draw moving bodies too.
     overlay_px: float = 0.0  # Of moving bodies, between steps.
     overlay_shading: Shading | None = None  # If it differs.
     sharpening: tuple[float, float] = (0.0, 0.0)  # Of keys: on smooth surfaces, at edges.
@@ -43,10 +44,11 @@ QUALITIES: dict[str, Quality] = {
         light_rate=0.4,
         key_px=40,
         parallax_px=4,
+        overlaid_step_px=1.5,
         overlay_px=3,
     ),
     "default": Quality(
-        shading=_shading(0.6, 0.05, 4, (4, 1e6, 0.55), (4, 1e6, 0.85), (4, 1e6, 0.85)),
+        shading=_shading(0.6, 0.05, 4, (3, 1e6, 0.65), (3, 1e6, 0.85), (4, 1e6, 0.85)),
         quantile=0.95,
         probe_stride_px=6,
         step_px=0.55,
@@ -54,6 +56,7 @@ QUALITIES: dict[str, Quality] = {
         light_rate=1.0,
         key_px=16,
         parallax_px=2.2,
+        overlaid_step_px=0.75,
         overlay_px=1.0,
         overlay_shading=_shading(1.0, 0.2, 1, *[(3, 1e6, 0.6)] * 3),
         sharpening=(0.012, 0.045),

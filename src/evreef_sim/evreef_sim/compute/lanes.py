@@ -105,9 +105,10 @@ class Emitter:
         return self.builder.bitcast(least, REALS.vector.element)
 
     def prefetch(self) -> None:
-        """For arguments (array, run): for reading, into the nearest cache, as data."""
-        pointer = self.builder.bitcast(self._pointers(1)[0], cgutils.voidptr_t)
-        self._intrinsic("prefetch.p0", ir.VoidType(), pointer, _I32(0), _I32(3), _I32(1))
+        """For arguments (array, indices): for reading, into the nearest cache, as data."""
+        for pointer in self._pointers(1):
+            pointer = self.builder.bitcast(pointer, cgutils.voidptr_t)
+            self._intrinsic("prefetch.p0", ir.VoidType(), pointer, _I32(0), _I32(3), _I32(1))
 
     def packed(self) -> Any:
         """For arguments (mask, value): the set lanes, moved to the front."""

@@ -66,6 +66,12 @@ def any_of(mask: Mask) -> bool:
     return mask
 
 
+@_operation(lambda mask: types.boolean, lambda e: cgutils.true_bit)
+def maybe_any_of(mask: Mask) -> bool:
+    """Always true of lanes: for short work, which costs less than a branch that is hard to guess."""
+    return mask
+
+
 @_operation(common, lambda e: e.choose(e.compare("<"), 0))
 def minimum(a: Any, b: Any) -> Any:
     """The smaller; `b` if `a` is NaN."""
@@ -182,7 +188,7 @@ def put_row(array: Array, at: Index, values: Any) -> None:
 
 @_operation(lambda array, at: types.none, Emitter.prefetch)
 def prefetch(array: Array, at: Index) -> None:
-    """A hint that this run is wanted soon. It may lie outside the array."""
+    """A hint that these elements are wanted soon. They may lie outside the array."""
 
 
 @_operation(lambda mask, value: common(value), Emitter.packed)
@@ -218,5 +224,5 @@ define(accumulate, 3, lambda *kinds: types.none, Emitter.accumulate)
 
 @law
 def append(items: Array, counters: Array, which: int, mask: Mask, value: Any) -> None:
-    if any_of(mask):
+    if maybe_any_of(mask):
         put(items, reserve(counters, which, mask), packed(mask, value))

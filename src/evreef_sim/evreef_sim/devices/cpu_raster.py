@@ -108,23 +108,32 @@ def _may_show(records: Array, triangle: int, samples: Raster, tiles: Array) -> b
 
 
 @law
+def _draw_first(count: int, listed: Array, records: Array, rasters: tuple, stamp: int) -> None:
+    for raster in rasters:
+        for item in range(count):
+            prefetch(records, run_from(16 * listed[item + 8]))
+            _draw(records, listed[item], raster, stamp)
+
+
+@law
 def draw_listed(
     listed: Array, counters: Array, records: Array, rasters: tuple, stamp: int, hints: Hints
 ) -> None:
     count, shown = counters[0], hints.shown
-    culls, fresh = count >= FEWEST_CULLED, 0
-    for raster in rasters:
+    known, fresh = count, 0
+    if count >= FEWEST_CULLED:
+        known = 0
         for item in range(count):
-            if not culls or shown[listed[item]]:
-                _draw(records, listed[item], raster, stamp)
-    if culls:
+            triangle = listed[item]
+            listed[item], listed[known] = listed[known], triangle
+            known += shown[triangle]
+    _draw_first(known, listed, records, rasters, stamp)
+    if count >= FEWEST_CULLED:
         _note_tiles(rasters, hints.tiles)
         for item in range(count):
             triangle = listed[item]
-            shows = _may_show(records, triangle, rasters[0], hints.tiles)
+            prefetch(records, run_from(16 * listed[item + 12]))
+            shown[triangle] = _may_show(records, triangle, rasters[0], hints.tiles)
             listed[fresh] = triangle
-            fresh += shows and not shown[triangle]
-            shown[triangle] = shows
-    for raster in rasters:
-        for item in range(fresh):
-            _draw(records, listed[item], raster, stamp)
+            fresh += shown[triangle] * (item >= known)
+        _draw_first(fresh, listed, records, rasters, stamp)

@@ -7,6 +7,7 @@ and shadow are read at up to four points of it.
 
 from typing import Any, NamedTuple
 
+from evreef_sim.compute.lanes import WIDTH
 from evreef_sim.compute.maths import dot, either, minus, plus, product, scaled
 from evreef_sim.compute.ops import (
     Array,
@@ -21,6 +22,7 @@ from evreef_sim.compute.ops import (
     law,
     maximum,
     minimum,
+    prefetch,
     put,
     put2,
     put_row,
@@ -44,6 +46,7 @@ from evreef_sim.render.surfaces import (
     eye_of,
     leaving,
     patch_at,
+    point_offset,
     ray_at,
 )
 from evreef_sim.render.textures import Filter
@@ -208,7 +211,7 @@ def sample_glow(
     column, row = entry_of(grid, at)
     x, y = (column + 0.5) * grid.cells, (row + 0.5) * grid.cells
     triangle = take(triangles, 4 * (to_int(y) * canvas.columns + to_int(x)))
-    patch = patch_at(stage, moment, canvas, quality, records, triangle, x, y, 1.0 * grid.cells)
+    patch = patch_at(stage, moment, canvas, quality, records, triangle, x, y, 1.0 * grid.cells, 1)
     direction = ray_at(moment, canvas, x, y)[0]
     passed, veil, sharp = _seen_through_water(stage, moment, direction, patch, triangle > 0)
     share = 1.0 - sharp[1] + 1e-6
@@ -229,6 +232,11 @@ def _put_radiance(radiance: Array, canvas: Canvas, cell: Int, colour: Vec) -> No
 def _put_sunlit(cells: Cells, rule: Rule, cell: Int, luminances: tuple[Real, Real]) -> None:
     if len(cells.sunlit) > 1 and rule.with_background:
         put2(cells.sunlit, 2 * cell, luminances)
+
+
+@law
+def _cell_of(canvas: Canvas, item: Int) -> Int:
+    return (item >> 16) * canvas.columns + (item & 0xFFFF)
 
 
 @law
@@ -284,9 +292,13 @@ def shade(
     """Shade what one of the lists holds, at 1 or 4 `points` of each fragment."""
     if first(at) >= counters[which]:
         return
+    if first(at) + 3 * WIDTH <= counters[which]:
+        prefetch(triangles, 4 * _cell_of(canvas, take(items, at + 2 * WIDTH)))
+        coming = 16 * take(triangles, 4 * _cell_of(canvas, take(items, at + WIDTH)) + 3)
+        prefetch(records, coming)
+        prefetch(stage.attributes, coming)
     item = where(at < counters[which], take(items, at), items[first(at)])
-    left_edge, top = to_real(item & 0xFFFF), to_real(item >> 16)
-    cell = (item >> 16) * canvas.columns + (item & 0xFFFF)
+    left_edge, top, cell = to_real(item & 0xFFFF), to_real(item >> 16), _cell_of(canvas, item)
     middle = 1.0 if which == PIXELS else 0.5
     around = glow_at(stage.grid, glow, left_edge + middle, top + middle)
     shown, total = take4(triangles, 4 * cell), (top * 0.0, top * 0.0, top * 0.0)
@@ -298,11 +310,11 @@ def shade(
         x, y = left_edge + middle + off_x, top + middle + off_y
         seen, direction = triangle > 0, ray_at(moment, canvas, x, y)[0]
         spacing = sqrt(share) * (0.5 if which == CELLS and points > 1 else 1.0)
-        patch = patch_at(stage, moment, canvas, quality, records, triangle, x, y, spacing)
+        patch = patch_at(stage, moment, canvas, quality, records, triangle, x, y, spacing, points)
         passed, veil, sharp = _seen_through_water(stage, moment, direction, patch, seen)
         passed, haze = product(passed, sharp), plus(around, product(minus(veil, around), sharp))
         for point in range(points):
-            right, down = ((point & 1) - 0.5, (point >> 1) - 0.5) if points > 1 else (0.0, 0.0)
+            right, down = point_offset(point, points)
             colour, calm = haze, top * 0.0
             if any_of(seen):
                 radiance, sunlit = leaving(stage, patch, right, down)

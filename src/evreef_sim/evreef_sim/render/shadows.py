@@ -13,7 +13,7 @@ from numba import njit
 
 from evreef_sim.compute.device import Device
 from evreef_sim.compute.maths import Affine, along, clamp, mix, rotate, smoothstep, transform
-from evreef_sim.compute.ops import Array, Real, Vec, floor, law, maximum, sqrt, take2, take4, to_int
+from evreef_sim.compute.ops import Array, Real, Vec, floor, law, maximum, prefetch, sqrt, take2, take4, to_int
 from evreef_sim.render.canvas import Canvas, affine, padded, reals
 from evreef_sim.render.visibility import Visibility
 from evreef_sim.render.world import World
@@ -155,6 +155,14 @@ def sunlight_reaching(shadows: Shadows, place: Vec) -> Real:
     upper = mix(_unshaded(distance, a[0], a[1]), _unshaded(distance, a[2], a[3]), right)
     lower = mix(_unshaded(distance, b[0], b[1]), _unshaded(distance, b[2], b[3]), right)
     return mix(1.0, mix(upper, lower, y - floor(y)), weight)
+
+
+@law
+def fetch_shadow(shadows: Shadows, place: Vec) -> None:
+    x, y, _ = _inside(shadows, place)
+    index = 2 * (to_int(y) * shadows.side + to_int(x))
+    prefetch(shadows.moments, index)
+    prefetch(shadows.moments, index + 2 * shadows.side)
 
 
 @law

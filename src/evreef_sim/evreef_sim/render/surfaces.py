@@ -34,8 +34,8 @@ from evreef_sim.render.canvas import Canvas, ray_through
 from evreef_sim.render.coverage import Record, planes_at
 from evreef_sim.render.glow import Grid
 from evreef_sim.render.lamps import Lamps, lamplight
-from evreef_sim.render.shadows import Shadows, on_map, skylight_reaching, step_on_map, sunlight_past_hull, sunlight_reaching
-from evreef_sim.render.textures import Filter, Footprint, Taps, filtered, taps_for
+from evreef_sim.render.shadows import Shadows, fetch_shadow, on_map, skylight_reaching, step_on_map, sunlight_past_hull, sunlight_reaching
+from evreef_sim.render.textures import Filter, Footprint, Taps, fetch_texels, filtered, taps_for
 from evreef_sim.render.water import Daylight, left_at_depth
 from evreef_sim.render.waves import caustic, sky_from_below
 
@@ -156,6 +156,12 @@ def background(stage: Stage, moment: Moment, direction: Vec, left: Vec) -> Vec:
 
 
 @law
+def point_offset(point: int, points: int) -> tuple[Real, Real]:
+    """Where one of a patch's 1 or 4 points lies, in steps from its middle."""
+    return ((point & 1) - 0.5, (point >> 1) - 0.5) if points > 1 else (0.0, 0.0)
+
+
+@law
 def patch_at(
     stage: Stage,
     moment: Moment,
@@ -166,8 +172,9 @@ def patch_at(
     x: Real,
     y: Real,
     spacing: Real,
+    points: int,
 ) -> Patch:
-    """Of a triangle, at a point of the canvas. Samples are `spacing` cells apart."""
+    """Of a triangle, at a point of the canvas. Its `points` are `spacing` cells apart."""
     light, shadows = stage.light, stage.shadows
     record, row = take16(records, 16 * triangle), take16(stage.attributes, 16 * triangle)
     nearness, b, c = planes_at(record, x, y)
@@ -175,6 +182,11 @@ def patch_at(
     b, c = clamp(b * depth, -0.5, 1.5), clamp(c * depth, -0.5, 1.5)
     steps = _share_steps(record, b, c, depth * spacing)
     footprint = _footprint(row[9:15], b, c, steps)
+    colour = taps_for(stage.atlas, bits_of(row[15]) >> 15, footprint, quality)
+    u, v, ux, vx, uy, vy = footprint
+    for point in range(points):  # Waiting for texels is the largest cost, so ask for them early.
+        right, down = point_offset(point, points)
+        fetch_texels(stage.atlas, colour, u + right * ux + down * uy, v + right * vx + down * vy)
     normal, turn_x, turn_y = _normals(stage, moment, triangle, row[0:9], b, c, steps)
 
     m, (direction, stretch) = moment.world_from_camera, ray_at(moment, canvas, x, y)
@@ -191,6 +203,7 @@ def patch_at(
     range_m = where(triangle > 0, depth * stretch, HORIZON_M)
     point = along(eye_of(moment), direction, range_m)
     place = on_map(shadows, point, normal)
+    fetch_shadow(shadows, place)
     sun = light.sun * sunlight_past_hull(moment.hull_from_world, point)
     ripple = sun * 0.0 + 1.0
     if stage.caustics > 0.0:
@@ -200,7 +213,7 @@ def patch_at(
     overhead, dark = -0.5 * (1 - BOUNCE) * sky, scaled(point, 0.0)
     return Patch(
         footprint,
-        taps_for(stage.atlas, look >> 15, footprint, quality),
+        colour,
         place,
         (step_on_map(shadows, place, along_x), step_on_map(shadows, place, along_y)),
         (dot(bumped, light.to_sun), dot(turn_x, light.to_sun), dot(turn_y, light.to_sun)),

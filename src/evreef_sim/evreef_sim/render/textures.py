@@ -12,6 +12,7 @@ from evreef_sim.compute.ops import (
     law,
     maximum,
     minimum,
+    prefetch,
     sqrt,
     take2,
     take4,
@@ -39,13 +40,19 @@ def _decoded(texel: Int) -> Vec:
 
 
 @law
-def _add_bilinear(total: Vec, atlas: Atlas, level: tuple, u: Real, v: Real, weight: Real) -> Vec:
+def _texel_at(level: tuple, u: Real, v: Real) -> tuple[Int, Real, Real]:
+    """The first of four texels around a point, and how far past it that lies."""
     start, width, height, _ = level
     x = clamp(u - floor(u), 0.0, 1.0) * to_real(width) + 0.5
     y = clamp(v - floor(v), 0.0, 1.0) * to_real(height) + 0.5
-    right, upper = x - floor(x), (y - floor(y)) * weight
+    return start + to_int(y) * (width + 2) + to_int(x), x - floor(x), y - floor(y)
+
+
+@law
+def _add_bilinear(total: Vec, atlas: Atlas, level: tuple, u: Real, v: Real, weight: Real) -> Vec:
+    (index, right, up), width = _texel_at(level, u, v), level[1]
+    upper = up * weight
     lower = weight - upper
-    index = start + to_int(y) * (width + 2) + to_int(x)
     a, b = take2(atlas.texels, index)
     c, d = take2(atlas.texels, index + width + 2)
     total = along(along(total, _decoded(a), lower - lower * right), _decoded(b), lower * right)
@@ -109,3 +116,10 @@ def filtered(atlas: Atlas, taps: Taps, u: Real, v: Real) -> Vec:
         tap += 1
         if not any_of(taps.number > tap):
             return total
+
+
+@law
+def fetch_texels(atlas: Atlas, taps: Taps, u: Real, v: Real) -> None:
+    index = _texel_at(taps.finer, u, v)[0]
+    prefetch(atlas.texels, index)
+    prefetch(atlas.texels, index + taps.finer[1] + 2)

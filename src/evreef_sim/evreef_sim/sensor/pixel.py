@@ -15,6 +15,7 @@ from evreef_sim.compute.ops import (
     any_of,
     law,
     maximum,
+    maybe_any_of,
     minimum,
     prefetch,
     put,
@@ -111,7 +112,7 @@ def _crossing(rise: Real, slope: Real, bend: Real, rising: Mask) -> Real:
 
 @law
 def _emit(out: Output, fires: Mask, address: Int, t_us: Real) -> None:
-    if any_of(fires):
+    if maybe_any_of(fires):
         slot, whole_us = reserve(out.counter, 0, fires), minimum(to_int(t_us), out.last_us)
         if 0 <= first(slot) <= (len(out.events) >> 1) - SPARE:
             put_row(out.events, slot, (packed(fires, address), packed(fires, whole_us)))
@@ -185,12 +186,15 @@ def fire(
         slope = end - start - bend
         turns = slope * (slope + 2.0 * bend) < 0.0
         peak = where(turns, start - 0.25 * slope * slope / where(turns, bend, 1.0), end)
+        is_first = True
         while True:
             goal = where((peak >= level + on) | (peak <= level - off), peak, end)
             rising = goal >= level + on
             crosses = rising | (goal <= level - off)
-            if not any_of((crosses | (wait < expected)) & (address >= 0)):
+            due = (crosses | (wait < expected)) & (address >= 0)
+            if not (maybe_any_of(due) if is_first else any_of(due)):
                 break
+            is_first = False
             peak, target = goal, where(rising, level + on, level - off)
             share = where(crosses, _crossing(target - start, slope, bend, rising), 2.0)
             flags = where(rising, 1, 0)
