@@ -22,7 +22,7 @@ MAX_STEPS, MAX_OVERLAID_STEPS = 62, 30  # From one key to the next; these bound 
 class Pace:
     keys: int
     steps: int  # From one key to the next.
-    overlaid: bool  # Whether moving bodies are in view, and drawn at each step.
+    layers: int = 0  # How often moving bodies are drawn in those steps; 0 if none is in view.
     relights: bool = False  # Whether the keys between frames are those frames in another light.
 
 
@@ -129,10 +129,8 @@ def pace_of(
     fastest = max(travel, snow_travel)
     if not quality.warps:
         keys = max(parts(max(fastest, actor_travel or 0), quality.step_px), parts(light_keys, 1))
-        return Pace(keys, 1, False)
-    steps = fastest / quality.step_px
-    if actor_travel is not None:
-        steps = max(fastest / quality.overlaid_step_px, actor_travel / quality.overlay_px)
+        return Pace(keys, 1)
+    steps = max(fastest / quality.step_px, (actor_travel or 0) / quality.overlay_px)
     views = max(parts(travel, quality.key_px), parts(parallax * outline_share, quality.parallax_px))
     keys = max(
         views,
@@ -141,4 +139,6 @@ def pace_of(
     )
     # Two keys from one frame cannot stand in for each other at the border, so its margin must last.
     relights = bool(studio.sea) and views == 1 and travel * (keys // 2) / keys < RELIT_MARGIN_PX - 1
-    return Pace(keys, parts(steps, keys), actor_travel is not None, relights)
+    steps = parts(steps, keys)
+    layers = 0 if actor_travel is None else parts(actor_travel / keys, quality.layer_px)
+    return Pace(keys, steps, min(layers, steps), relights)

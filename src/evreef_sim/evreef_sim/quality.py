@@ -23,13 +23,15 @@ class Quality:
     warps: bool = True  # If not, every step is rendered in full and what follows is unused.
     key_px: float = 0.0  # Between key frames.
     parallax_px: float = 0.0  # Of near against far, times the share of the image at outlines.
-    overlaid_step_px: float = 0.0  # In place of `step_px`, while steps draw moving bodies too.
+    layer_px: float = 0.0  # Of moving bodies, between two drawings of them.
     overlay_px: float = 0.0  # Of moving bodies, between steps.
     overlay_shading: Shading | None = None  # If it differs.
     sharpening: tuple[float, float] = (0.0, 0.0)  # Of keys: on smooth surfaces, at edges.
 
 
-def _shading(spread_px: float, bend_px: float, cell_points: int, *filters: tuple[int, float, float]) -> Shading:
+def _shading(
+    spread_px: float, bend_px: float, cell_points: int, *filters: tuple[int, float, float]
+) -> Shading:
     pixels, cells, samples = (Filter(*reals(*values)) for values in filters)
     return Shading(spread_px, bend_px, cell_points, (pixels, cells, samples))
 
@@ -44,8 +46,8 @@ QUALITIES: dict[str, Quality] = {
         light_rate=0.4,
         key_px=40,
         parallax_px=4,
-        overlaid_step_px=1.5,
-        overlay_px=3,
+        layer_px=6,
+        overlay_px=2,
     ),
     "default": Quality(
         shading=_shading(0.6, 0.05, 4, (3, 1e6, 0.65), (3, 1e6, 0.85), (4, 1e6, 0.85)),
@@ -56,8 +58,8 @@ QUALITIES: dict[str, Quality] = {
         light_rate=1.0,
         key_px=16,
         parallax_px=2.2,
-        overlaid_step_px=0.75,
-        overlay_px=1.0,
+        layer_px=3.0,
+        overlay_px=0.9,
         overlay_shading=_shading(1.0, 0.2, 1, *[(3, 1e6, 0.6)] * 3),
         sharpening=(0.012, 0.045),
     ),

@@ -10,10 +10,10 @@ from evreef_sim.quality import QUALITIES, Quality
 from evreef_sim.render import glow
 from evreef_sim.render.canvas import affine, reals
 from evreef_sim.render.film import Film, collect, develop
+from evreef_sim.render.keys import make_key, refine
 from evreef_sim.render.labels import SURFACE_PLANES, Elsewhen, follow_surface, note_surface
 from evreef_sim.render.lamps import LAMP_SIZE, Lamps
-from evreef_sim.render.keys import make_key, refine
-from evreef_sim.render.layers import make_overlay
+from evreef_sim.render.layers import Layer, Passage, make_layer, make_overlays
 from evreef_sim.render.relight import KEPT_PLANES, keep, relight
 from evreef_sim.render.shading import (
     CELLS,
@@ -53,8 +53,13 @@ class Renderer:
         self._channels, self._pixel_count = 4 if colour else 1, len(studio.pixels.x)
         lists = (zeros(count + SPARE, np.int32) for count in (size // 4, size, size, size))
         sunlit = zeros(2 * size if studio.sea else 1)
-        self._cells = Cells(zeros(self._channels * size), zeros(size), zeros(2 * size), sunlit, *lists)
+        self._cells = Cells(
+            zeros(self._channels * size), zeros(size), zeros(2 * size), sunlit, *lists
+        )
         self._sharp = zeros(size)
+        if studio.moving:
+            tiles = zeros(size // 256 + studio.canvas.columns, np.int32)
+            self._layer = Layer(zeros(4 * size + SPARE), zeros(size + SPARE), tiles, 0)
         self._poses, self._other_poses = (zeros(16 * (1 + len(studio.cast.actors))) for _ in "ab")
         self._waves = zeros(studio.sea.waves(0).size if studio.sea else 1)
         self._lamps = Lamps(zeros(LAMP_SIZE * len(studio.lamps) or 1), 0, len(studio.lamps))
@@ -94,15 +99,34 @@ class Renderer:
         each(make_key, columns * (rows - 4), *cells, self._sharp, image.array)
         return image
 
-    def overlay(self, instant: Instant, quality: Quality, key: Key, out: Array, slot: int) -> None:
-        """The moving bodies alone, in the glow of a key near in time."""
-        studio, visibility = self._studio, self._visibility
-        moment = self._begin(instant, False)
-        self._draw(instant, studio.moving, False)
+    def overlays(
+        self, instants: list[Instant], steps: range, quality: Quality, key: Key, out: Array
+    ) -> None:
+        """The moving bodies alone at a few steps, in the glow of a key near in time.
+
+        `instants` has all of a span's steps, and `steps` may run one past them.
+        """
+        studio, visibility, device = self._studio, self._visibility, self._device
+        last = len(instants) - 1
+        own = (steps[0] + min(steps[-1], last)) // 2
+        moment = self._begin(instants[own], False)
+        self._draw(instants[own], studio.moving, False)
         shading = quality.overlay_shading or quality.shading
         self._shade(moment, shading, key.glow, visibility.stamp, with_background=False)
-        arguments = studio.pixels, studio.canvas, visibility.samples, visibility.stamp, self._cells
-        self._device.each(make_overlay, self._pixel_count, *arguments, out, slot)
+        layer = self._layer._replace(stamp=visibility.stamp)
+        drawn = studio.canvas.columns, visibility.samples, self._cells.radiance
+        device.each(make_layer, visibility.cell_count, *drawn, layer)
+
+        before, after = max(own - 1, 0), min(own + 1, last)
+        passage = Passage(
+            affine(instants[before].camera_from_world),
+            affine(instants[after].camera_from_world),
+            device.upload(instants[before].poses, self._poses),
+            device.upload(instants[after].poses, self._other_poses),
+            after - before,
+        )
+        seen = studio.pixels, studio.canvas, studio.geometry, visibility.samples, layer, passage
+        device.each(make_overlays, self._pixel_count, *seen, (steps[0], own, steps[-1]), out)
 
     def frame(self, instant: Instant, quality: Quality) -> tuple[Key, Loan]:
         """Render a key, linear images, depth and instances.
@@ -113,7 +137,13 @@ class Renderer:
         key = self.key(instant, quality, with_centres=True)
         if quality.warps and studio.sea:
             kept = studio.pool.lend(KEPT_PLANES * visibility.cell_count)
-            self._device.each(keep, visibility.cell_count, *self._view(self._moment(instant)), self._cells, kept.array)
+            self._device.each(
+                keep,
+                visibility.cell_count,
+                *self._view(self._moment(instant)),
+                self._cells,
+                kept.array,
+            )
             key = replace(key, kept=kept)
         if quality.warps and studio.moving:
             self._draw(instant, studio.moving, True)

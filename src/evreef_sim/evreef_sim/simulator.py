@@ -200,14 +200,16 @@ class Simulator:
             assert shot.recorded
             stretch, depths = shot.recorded.stretch, (shot.recorded.start.depth, shot.frame.depth)
             if self._event_hz:
-                pace, times = Pace(0, 1, False), _ticks(self._event_hz, key_us, stretch)
+                pace, times = Pace(0, 1), _ticks(self._event_hz, key_us, stretch)
             else:
                 pace = pace_of(self._studio, self._quality, stretch, depths)
                 duration_us = stretch.end_us - key_us
                 times = [key_us + duration_us * (k + 1) // pace.keys for k in range(pace.keys)]
             for key_us in times:
                 if key_us < stretch.end_us:
-                    nearer = earlier if 2 * key_us <= stretch.start_us + stretch.end_us else shot.key
+                    nearer = (
+                        earlier if 2 * key_us <= stretch.start_us + stretch.end_us else shot.key
+                    )
                     yield painters.submit(self._cut, stretch, pace, key_us, nearer)
             earlier = shot.key
             last = shot.key if key_us == stretch.end_us else None

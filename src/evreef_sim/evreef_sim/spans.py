@@ -1,5 +1,6 @@
 """Luminance at every step from one key frame to the next."""
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -49,14 +50,15 @@ def span_between(
         table[:, start : start + 12] = matrices.reshape(-1, 12)
     table[: len(shares), warp.FADE] = shares
     steps, first = studio.pool.holding(table), 0 if is_first else 1
-    instants = studio.instants(stretch, times_us) if pace.overlaid or renderer.snowfall else []
+    instants = studio.instants(stretch, times_us) if pace.layers or renderer.snowfall else []
 
     overlays = studio.pool.lend(1)
-    if pace.overlaid:
-        overlays = studio.pool.lend_planes(len(shares), OVERLAY_PLANES * size)
-        for step in range(first, len(shares)):
-            nearer = keys[2 * step > pace.steps]
-            renderer.overlay(instants[step], quality, nearer, overlays.array, step)
+    if pace.layers:
+        overlays = studio.pool.lend_planes(len(cameras), OVERLAY_PLANES * size)
+        starts = np.linspace(first, len(shares), pace.layers, endpoint=False).astype(int).tolist()
+        for start, stop in itertools.pairwise([*starts, len(cameras)]):
+            nearer = keys[start + stop > len(cameras)]
+            renderer.overlays(instants, range(start, stop), quality, nearer, overlays.array)
 
     luminance = studio.pool.lend_planes(len(cameras), size)
     nearness = (
@@ -72,8 +74,7 @@ def span_between(
         overlays.array,
         steps.array,
         first,
-        pace.steps,
-        beyond,
+        len(cameras) - 1,
         luminance.array,
         nearness.array,
     )

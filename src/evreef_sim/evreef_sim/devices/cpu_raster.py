@@ -8,7 +8,18 @@ left out could not have won a sample, so the picture does not depend on what was
 import numpy as np
 
 from evreef_sim.compute.lanes import WIDTH, least, run_from
-from evreef_sim.compute.ops import Array, Real, any_of, law, minimum, prefetch, put, take, to_int, where
+from evreef_sim.compute.ops import (
+    Array,
+    Real,
+    any_of,
+    law,
+    minimum,
+    prefetch,
+    put,
+    take,
+    to_int,
+    where,
+)
 from evreef_sim.render.coverage import (
     PEAK,
     Hints,

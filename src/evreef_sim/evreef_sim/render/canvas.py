@@ -57,7 +57,9 @@ def addresses_of(width: int, height: int) -> np.ndarray:
     return np.where(row < height, row << 17 | column << 1, -1).astype(np.int32)
 
 
-def canvas_of(camera: Camera, near_m: float, margin_px: int = MARGIN_PX) -> tuple[Canvas, Pixels, np.ndarray]:
+def canvas_of(
+    camera: Camera, near_m: float, margin_px: int = MARGIN_PX
+) -> tuple[Canvas, Pixels, np.ndarray]:
     """Also gives, for the raster of centres, two planes of how far each sample is off its grid.
 
     The rays of a distorting lens fall anywhere, so the canvas is made just fine enough for each to

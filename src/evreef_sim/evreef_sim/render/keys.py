@@ -103,7 +103,10 @@ def make_key(at: Index, columns: int, cells: Cells, sharp: Array, key: Array) ->
 
     a, b = _row(sharp, tilts, cell), _row(sharp, tilts, cell + columns)
     c = _row(sharp, tilts, cell + 2 * columns)
-    upper, lower = _across(tilts, cell + size, 0.0), _across(tilts, cell + (size + 2 * columns), 0.0)
+    upper, lower = (
+        _across(tilts, cell + size, 0.0),
+        _across(tilts, cell + (size + 2 * columns), 0.0),
+    )
     left = _windows(a[0], b[0], c[0], upper[0] - lower[0])
     right = _windows(a[1], b[1], c[1], upper[1] - lower[1])
     pair = cell + first(cell) // columns * columns

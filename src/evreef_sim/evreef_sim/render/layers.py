@@ -1,51 +1,199 @@
-"""Overlays: the moving bodies alone, as the event pixels see them at one step."""
+"""Overlays: the moving bodies alone, as the event pixels see them at each step.
 
+They are drawn once for a few steps, as a *layer* of samples. At the other steps, each pixel reads
+the layer a little way back along the motion of the body in front.
+"""
+
+from typing import NamedTuple
+
+from evreef_sim.compute.maths import Affine, barycentric, clamp, transform
 from evreef_sim.compute.ops import (
     Array,
     Index,
+    Int,
+    Mask,
+    Real,
+    Vec,
     any_of,
+    first,
+    floor,
     law,
     maximum,
     put,
+    put_row,
     take,
     take4,
+    take16,
+    to_int,
     where,
 )
-from evreef_sim.render.canvas import Canvas, Pixels, window_of
+from evreef_sim.render.canvas import Canvas, Pixels, projected
 from evreef_sim.render.coverage import Raster
-from evreef_sim.render.shading import Cells
+from evreef_sim.render.geometry import Geometry, corners_of, posed
+from evreef_sim.render.visibility import touched
 
 OVERLAY_PLANES = 3  # The share covered, luminance times that share, nearness.
+REACH = 6.0  # Cells by which a pixel looks back at most.
+PROBE = 3.5  # Cells between the places where a pixel looks for a body.
+OWN_BIAS = 1.03  # Another body must be this much nearer than the one at the pixel's centre.
+
+
+class Layer(NamedTuple):
+    luminance: Array  # Of each sample, row by row; 0 where there is no body.
+    nearness: Array  # Of each cell.
+    tiles: Array  # For each 16x16 cells, the stamp of the last layer with a body in them.
+    stamp: int
+
+
+class Passage(NamedTuple):
+    """The camera and the bodies at two steps around a layer's own."""
+
+    earlier: Affine  # camera_from_world.
+    later: Affine
+    earlier_poses: Array
+    later_poses: Array
+    steps: int  # Between the two.
 
 
 @law
-def make_overlay(
+def _tile_of(canvas: Canvas, x: Real, y: Real) -> Int:
+    column, row = (
+        to_int(clamp(x, 0.0, canvas.columns - 1.0)),
+        to_int(clamp(y, 0.0, canvas.rows - 1.0)),
+    )
+    return (row >> 4) * (canvas.columns >> 4) + (column >> 4)
+
+
+@law
+def make_layer(at: Index, columns: int, samples: Raster, radiance: Array, layer: Layer) -> None:
+    """For each cell."""
+    if not (
+        touched(samples.stamps, first(at), layer.stamp) or any_of(take(layer.nearness, at) > 0.0)
+    ):
+        return
+    a, b, c, d = take4(samples.nearness, 4 * to_int(at))
+    nearest = maximum(maximum(a, b), maximum(c, d))
+    a, b, c, d = _shown(a), _shown(b), _shown(c), _shown(d)
+    luminance = 4.0 * take(radiance, at) / maximum(a + b + c + d, 1.0)
+    luminance, row = clamp(luminance, 1e-20, 1e20), first(at) // columns
+    put_row(layer.luminance, at + row * columns, (a * luminance, b * luminance))
+    put_row(layer.luminance, at + (row + 1) * columns, (c * luminance, d * luminance))
+    put(layer.nearness, at, nearest)
+    if any_of(nearest > 0.0):
+        layer.tiles[(row >> 4) * (columns >> 4) + ((first(at) - row * columns) >> 4)] = layer.stamp
+
+
+@law
+def _shown(value: Real) -> Real:
+    return where(value > 0.0, 1.0, 0.0)
+
+
+@law
+def _is_near_body(canvas: Canvas, layer: Layer, x: Real, y: Real) -> Mask:
+    found = x < x
+    for corner in range(4):
+        tile = _tile_of(
+            canvas, x + (PROBE * (2 * (corner & 1) - 1)), y + (PROBE * (2 * (corner >> 1) - 1))
+        )
+        found = found | (take(layer.tiles, tile) == layer.stamp)
+    return found
+
+
+@law
+def _in_front(canvas: Canvas, samples: Raster, layer: Layer, x: Real, y: Real) -> tuple[Int, Real]:
+    """The nearest triangle around a point, or 0, and its nearness."""
+    best, chosen = x * 0.0, to_int(x) * 0
+    for probe in range(12):  # The pixel's own four cells, and then a ring.
+        right, down, bias = (probe & 1) - 0.5, (probe >> 1) - 0.5, OWN_BIAS
+        if probe >= 4:
+            place = probe - 4 + (probe >= 8)
+            right, down, bias = PROBE * (place % 3 - 1), PROBE * (place // 3 - 1), 1.0
+        cell = to_int(clamp(y + down, 0.0, canvas.rows - 1.0)) * canvas.columns
+        cell = cell + to_int(clamp(x + right, 0.0, canvas.columns - 1.0))
+        nearness = take(layer.nearness, cell) * bias
+        best, chosen = maximum(nearness, best), where(nearness > best, cell, chosen)
+    a, b, c, d = take4(samples.triangles, 4 * chosen)
+    triangle = where(best > 0.0, maximum(maximum(a, b), maximum(c, d)), 0)
+    return triangle, where(best > 0.0, take(layer.nearness, chosen), 0.0)
+
+
+@law
+def _place(canvas: Canvas, view: Affine, poses: Array, which: Int, point: Vec) -> tuple[Real, Real]:
+    x, y, z = transform(view, posed(take16(poses, 16 * which), point), 1.0)
+    return projected(canvas, (x, y, maximum(z, canvas.near_m)))
+
+
+@law
+def _motion(
+    canvas: Canvas, geometry: Geometry, passage: Passage, triangle: Int
+) -> tuple[Real, Real]:
+    """Of a triangle's middle, in cells a step."""
+    a, b, c = corners_of(geometry, triangle)
+    middle, which = barycentric(a, b, c, 1 / 3, 1 / 3), take(geometry.pose_of_run, triangle >> 4)
+    start = _place(canvas, passage.earlier, passage.earlier_poses, which, middle)
+    end = _place(canvas, passage.later, passage.later_poses, which, middle)
+    share = where(triangle > 0, 1.0 / passage.steps, 0.0)
+    return (end[0] - start[0]) * share, (end[1] - start[1]) * share
+
+
+@law
+def _summed(values: tuple, past: Real) -> Real:
+    """Three samples' worth of four, starting `past` the first one's edge."""
+    return values[0] + values[1] + values[2] + past * (values[3] - values[0])
+
+
+@law
+def _row(layer: Layer, index: Int, past: Real) -> tuple[Real, Real]:
+    a, b, c, d = take4(layer.luminance, index)
+    return _summed((_shown(a), _shown(b), _shown(c), _shown(d)), past), _summed((a, b, c, d), past)
+
+
+@law
+def _square(canvas: Canvas, layer: Layer, x: Real, y: Real) -> tuple[Real, Real]:
+    """Cover and luminance around a point.
+
+    The square is three samples wide, not four: shading by cells and reading between samples blur.
+    """
+    width = 2 * canvas.columns
+    x, y = (
+        clamp(2.0 * x - 1.5, 0.0, width - 4.01),
+        clamp(2.0 * y - 1.5, 0.0, 2 * canvas.rows - 4.01),
+    )
+    index, right, down = to_int(y) * width + to_int(x), x - floor(x), y - floor(y)
+    a, b = _row(layer, index, right), _row(layer, index + width, right)
+    c, d = _row(layer, index + 2 * width, right), _row(layer, index + 3 * width, right)
+    cover, luminance = (
+        _summed((a[0], b[0], c[0], d[0]), down),
+        _summed((a[1], b[1], c[1], d[1]), down),
+    )
+    return cover * (1 / 9), luminance * (1 / 9)
+
+
+@law
+def make_overlays(
     at: Index,
     pixels: Pixels,
     canvas: Canvas,
+    geometry: Geometry,
     samples: Raster,
-    stamp: int,
-    cells: Cells,
+    layer: Layer,
+    passage: Passage,
+    steps: tuple[int, int, int],
     overlays: Array,
-    slot: int,
 ) -> None:
-    """The other planes are left stale where the first is 0."""
-    corner, across, down = window_of(pixels, canvas, at)
-    size, last = len(pixels.x), pixels.window - 1
-    target = at + OVERLAY_PLANES * slot * size
-    drawn = take(samples.stamps, corner >> 4) == stamp
-    drawn = drawn | (take(samples.stamps, (corner + last * (canvas.columns + 1)) >> 4) == stamp)
-    cover = luminance = nearest = across[0] * 0.0
-    if any_of(drawn):
-        for row in range(pixels.window):
-            for column in range(pixels.window):
-                cell, weight = corner + (row * canvas.columns + column), across[column] * down[row]
-                a, b, c, d = take4(samples.nearness, 4 * cell)
-                share = where(a > 0.0, 0.25, 0.0) + where(b > 0.0, 0.25, 0.0)
-                share = share + where(c > 0.0, 0.25, 0.0) + where(d > 0.0, 0.25, 0.0)
-                cover = cover + weight * share
-                luminance = luminance + where(share > 0.0, weight * take(cells.radiance, cell), 0.0)
-                nearest = maximum(maximum(maximum(a, b), maximum(c, d)), nearest)
-        put(overlays, target + size, luminance)
-        put(overlays, target + 2 * size, nearest)
-    put(overlays, target, cover)
+    """`steps` are the first, the layer's own and the last. Planes stay stale where the first is 0."""
+    size = len(pixels.x)
+    x, y = projected(canvas, (take(pixels.x, at), take(pixels.y, at), 1.0))
+    across = down = nearness = x * 0.0
+    if any_of(_is_near_body(canvas, layer, x, y)):
+        triangle, nearness = _in_front(canvas, samples, layer, x, y)
+        if any_of(triangle > 0):
+            across, down = _motion(canvas, geometry, passage, triangle)
+    for step in range(steps[0], steps[2] + 1):
+        target, back, cover = at + OVERLAY_PLANES * step * size, steps[1] - step, x * 0.0
+        if any_of(nearness > 0.0):
+            dx, dy = clamp(back * across, -REACH, REACH), clamp(back * down, -REACH, REACH)
+            cover, luminance = _square(canvas, layer, x + dx, y + dy)
+            put(overlays, target + size, luminance)
+            put(overlays, target + 2 * size, nearness)
+        put(overlays, target, where(nearness > 0.0, cover, 0.0))

@@ -27,8 +27,8 @@ from evreef_sim.compute.ops import (
     put2,
     put_row,
     sqrt,
-    take4,
     take,
+    take4,
     take_row8,
     to_int,
     to_real,
@@ -105,7 +105,12 @@ def _in_one_chart(rule: Rule, lowest: Int, highest: Int) -> Mask:
 @law
 def _or_else(values: tuple, other: Real) -> tuple:
     a, b, c, d = values
-    return where(a > 0, a, other), where(b > 0, b, other), where(c > 0, c, other), where(d > 0, d, other)
+    return (
+        where(a > 0, a, other),
+        where(b > 0, b, other),
+        where(c > 0, c, other),
+        where(d > 0, d, other),
+    )
 
 
 @law
@@ -115,7 +120,11 @@ def _is_smooth(nearness: tuple, triangles: tuple, rule: Rule) -> Mask:
     if not rule.with_background:
         nearness, triangles = _or_else(nearness, nearest), _or_else(triangles, highest)
     lowest, is_level = _least(triangles), nearest - _least(nearness) <= rule.spread * nearest
-    return (rule.spread >= 0.0) & ((lowest == highest) | is_level) & _in_one_chart(rule, lowest, highest)
+    return (
+        (rule.spread >= 0.0)
+        & ((lowest == highest) | is_level)
+        & _in_one_chart(rule, lowest, highest)
+    )
 
 
 @law
@@ -215,7 +224,12 @@ def sample_glow(
     direction = ray_at(moment, canvas, x, y)[0]
     passed, veil, sharp = _seen_through_water(stage, moment, direction, patch, triangle > 0)
     share = 1.0 - sharp[1] + 1e-6
-    put_entry(glow, at, scaled(plus(product(leaving(stage, patch, 0.0, 0.0)[0], passed), veil), share), share)
+    put_entry(
+        glow,
+        at,
+        scaled(plus(product(leaving(stage, patch, 0.0, 0.0)[0], passed), veil), share),
+        share,
+    )
 
 
 @law
@@ -258,7 +272,9 @@ def _next_fragment(which: int, each_sample: bool, triangles: tuple, left: Int) -
     a, b, c, d = triangles
     triangle = _where_bit(left, 8, d, _where_bit(left, 4, c, _where_bit(left, 2, b, a)))
     if each_sample:
-        return triangle, _where_bit(left, 8, 8, _where_bit(left, 4, 4, _where_bit(left, 2, 2, left)))
+        return triangle, _where_bit(
+            left, 8, 8, _where_bit(left, 4, 4, _where_bit(left, 2, 2, left))
+        )
     return triangle, (left if which <= CELLS else left & _samples_showing(triangles, triangle))
 
 

@@ -13,7 +13,19 @@ from numba import njit
 
 from evreef_sim.compute.device import Device
 from evreef_sim.compute.maths import Affine, along, clamp, mix, rotate, smoothstep, transform
-from evreef_sim.compute.ops import Array, Real, Vec, floor, law, maximum, prefetch, sqrt, take2, take4, to_int
+from evreef_sim.compute.ops import (
+    Array,
+    Real,
+    Vec,
+    floor,
+    law,
+    maximum,
+    prefetch,
+    sqrt,
+    take2,
+    take4,
+    to_int,
+)
 from evreef_sim.render.canvas import Canvas, affine, padded, reals
 from evreef_sim.render.visibility import Visibility
 from evreef_sim.render.world import World

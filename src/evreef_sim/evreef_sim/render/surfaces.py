@@ -5,12 +5,12 @@ from typing import NamedTuple
 from evreef_sim.compute.maths import (
     Affine,
     along,
-    product,
     clamp,
     cross,
     dot,
     either,
     minus,
+    product,
     rotate,
     scaled,
     unit,
@@ -34,7 +34,15 @@ from evreef_sim.render.canvas import Canvas, ray_through
 from evreef_sim.render.coverage import Record, planes_at
 from evreef_sim.render.glow import Grid
 from evreef_sim.render.lamps import Lamps, lamplight
-from evreef_sim.render.shadows import Shadows, fetch_shadow, on_map, skylight_reaching, step_on_map, sunlight_past_hull, sunlight_reaching
+from evreef_sim.render.shadows import (
+    Shadows,
+    fetch_shadow,
+    on_map,
+    skylight_reaching,
+    step_on_map,
+    sunlight_past_hull,
+    sunlight_reaching,
+)
 from evreef_sim.render.textures import Filter, Footprint, Taps, fetch_texels, filtered, taps_for
 from evreef_sim.render.water import Daylight, left_at_depth
 from evreef_sim.render.waves import caustic, sky_from_below
@@ -108,7 +116,11 @@ def _normals(
     stage: Stage, moment: Moment, triangle: Int, corners: tuple, b: Real, c: Real, steps: tuple
 ) -> tuple[Vec, Vec, Vec]:
     """The normal in the world, and its two steps."""
-    a, to_b, to_c = corners[0:3], minus(corners[3:6], corners[0:3]), minus(corners[6:9], corners[0:3])
+    a, to_b, to_c = (
+        corners[0:3],
+        minus(corners[3:6], corners[0:3]),
+        minus(corners[6:9], corners[0:3]),
+    )
     if any_of(triangle >= stage.first_moving):
         pose = take16(moment.poses, 16 * take(stage.pose_of_run, triangle >> 4))
         a, to_b, to_c = rotate(pose, a), rotate(pose, to_b), rotate(pose, to_c)
@@ -191,8 +203,12 @@ def patch_at(
 
     m, (direction, stretch) = moment.world_from_camera, ray_at(moment, canvas, x, y)
     width_m, recession = depth * spacing, -depth * depth * spacing * stretch
-    along_x = along(scaled((m[0], m[4], m[8]), width_m / canvas.fx), direction, recession * record[4])
-    along_y = along(scaled((m[1], m[5], m[9]), width_m / canvas.fy), direction, recession * record[5])
+    along_x = along(
+        scaled((m[0], m[4], m[8]), width_m / canvas.fx), direction, recession * record[4]
+    )
+    along_y = along(
+        scaled((m[1], m[5], m[9]), width_m / canvas.fy), direction, recession * record[5]
+    )
     bumped, look = normal, bits_of(row[15])
     if any_of((look & 0x7FFF) > 0):
         taps = taps_for(stage.atlas, look & 0x7FFF, footprint, quality)
@@ -217,7 +233,11 @@ def patch_at(
         place,
         (step_on_map(shadows, place, along_x), step_on_map(shadows, place, along_y)),
         (dot(bumped, light.to_sun), dot(turn_x, light.to_sun), dot(turn_y, light.to_sun)),
-        (0.5 * (1 + BOUNCE) * sky + overhead * bumped[2], overhead * turn_x[2], overhead * turn_y[2]),
+        (
+            0.5 * (1 + BOUNCE) * sky + overhead * bumped[2],
+            overhead * turn_x[2],
+            overhead * turn_y[2],
+        ),
         sun,
         ripple,
         lamplight(dark, moment.lamps, light, point, bumped),
@@ -230,7 +250,9 @@ def patch_at(
 def leaving(stage: Stage, patch: Patch, right: Real, down: Real) -> tuple[Vec, Vec]:
     """A patch's radiance this many steps from its middle, and what a calm sun would give it."""
     u, v, ux, vx, uy, vy = patch.footprint
-    albedo = filtered(stage.atlas, patch.taps, u + right * ux + down * uy, v + right * vx + down * vy)
+    albedo = filtered(
+        stage.atlas, patch.taps, u + right * ux + down * uy, v + right * vx + down * vy
+    )
     sun = patch.sunlight * clamp(dot(patch.facing, (1.0, right, down)), 0.0, 1.0)
     if any_of(sun > 0.0):
         place = along(along(patch.place, patch.place_steps[0], right), patch.place_steps[1], down)

@@ -40,7 +40,9 @@ class Visibility:
         self.centres = self._raster(self.cell_count // 4, True, canvas.columns // 32, offsets)
         self.records = device.zeros(16 * geometry.size)
         self._listed = device.zeros(geometry.size + SPARE, np.int32)
-        self.counters = device.zeros(COUNTERS, np.int32)  # Listed triangles, then the shader's lists.
+        self.counters = device.zeros(
+            COUNTERS, np.int32
+        )  # Listed triangles, then the shader's lists.
         tiles = device.zeros(canvas.columns // 4 * (canvas.rows // 4 + 2) + SPARE)
         self._hints = Hints(device.zeros(geometry.size, np.int32), tiles)
         self.stamp = EVERYWHERE

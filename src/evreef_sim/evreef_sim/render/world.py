@@ -56,7 +56,10 @@ def _local_order(mesh: Mesh) -> tuple[np.ndarray, np.ndarray]:
         cells = (cells | cells << shift) & mask
     order = np.argsort(cells[:, 0] | cells[:, 1] << 1 | cells[:, 2] << 2, kind="stable")
     faces, count = mesh.faces[order], len(mesh.vertices)
-    edges = coo_array((np.ones(2 * len(faces), bool), (faces[:, :2].ravel(), faces[:, 1:].ravel())), (count, count))
+    edges = coo_array(
+        (np.ones(2 * len(faces), bool), (faces[:, :2].ravel(), faces[:, 1:].ravel())),
+        (count, count),
+    )
     charts = connected_components(edges, directed=False)[1][faces[:, 0]]
     _, firsts, which = np.unique(charts, return_index=True, return_inverse=True)
     ranks = np.sort(firsts[which])

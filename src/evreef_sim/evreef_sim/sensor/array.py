@@ -138,7 +138,9 @@ class PixelArray:
                 )
             if 2 * (count + SPARE) <= len(self._events):
                 break
-            self._events = device.zeros(4 * (count + SPARE), np.int32)  # The old state is still whole.
+            self._events = device.zeros(
+                4 * (count + SPARE), np.int32
+            )  # The old state is still whole.
         self._states = self._states[::-1]
         packed = device.download(self._events, 2 * count).view(np.int64).copy()
         return Fired(packed, round(times_us[0]))

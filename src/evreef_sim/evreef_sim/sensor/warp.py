@@ -6,6 +6,7 @@ there one step earlier. The two luminances are cross-faded, and moving bodies ar
 
 from evreef_sim.compute.maths import Affine, affine_at, clamp, mix, transform
 from evreef_sim.compute.ops import (
+    LEAD,
     Array,
     Index,
     Real,
@@ -17,7 +18,6 @@ from evreef_sim.compute.ops import (
     minimum,
     prefetch,
     put,
-    LEAD,
     take,
     take2,
     to_int,
@@ -37,9 +37,13 @@ def _place(canvas: Canvas, m: Affine, ray: Vec, nearness: Real) -> tuple[Real, R
     x, y, z = transform(m, ray, nearness)
     inverse = 1.0 / maximum(z, 1e-3)
     x, y = x * inverse, y * inverse
-    inner_x, inner_y = clamp(x, 2.0, 2 * canvas.columns - 7.01), clamp(y, 2.0, 2 * canvas.rows - 7.01)
+    inner_x, inner_y = (
+        clamp(x, 2.0, 2 * canvas.columns - 7.01),
+        clamp(y, 2.0, 2 * canvas.rows - 7.01),
+    )
     room = minimum(
-        canvas.columns - 4.5 - abs(x - (canvas.columns - 2.5)), canvas.rows - 4.5 - abs(y - (canvas.rows - 2.5))
+        canvas.columns - 4.5 - abs(x - (canvas.columns - 2.5)),
+        canvas.rows - 4.5 - abs(y - (canvas.rows - 2.5)),
     )
     return inner_x, inner_y, z, clamp(room, 1e-4, 1.0)
 
@@ -62,6 +66,7 @@ def _overlaid(
     """Luminance and nearness with one overlay on top."""
     at = at + OVERLAY_PLANES * slot * size
     cover = take(overlays, at)
+    prefetch(overlays, at + LEAD)
     if not any_of(cover > 0.0):
         return behind, near
     own = take(overlays, at + 2 * size)
@@ -81,21 +86,19 @@ def warp(
     steps: Array,
     first_step: int,
     last_step: int,
-    beyond: int,
     luminance: Array,
     nearness: Array,
 ) -> None:
     """Fill a plane of `luminance` for each step. Step 0 is at the earlier key's own time.
 
     `nearness` is filled likewise. It and `overlays` have just one element when they are not wanted.
-    Steps `beyond` the last keep its overlay.
     """
     size, ray = len(pixels.x), (take(pixels.x, at), take(pixels.y, at), 1.0)
     start = affine_at(steps, EARLIER)
     near = ahead = _seen_in(earlier, canvas, start, ray, ray[0] * 0.0)[1]
     if abs(start[3]) + abs(start[7]) > 0.01:  # A relit key was seen from elsewhere.
         near = ahead = _seen_in(earlier, canvas, start, ray, near)[1]
-    for step in range(first_step, last_step + 1 + beyond):
+    for step in range(first_step, last_step + 1):
         row, zero = step * STEP_SIZE, near * 0.0
         a = b = (zero, zero, zero)
         fade = steps[row + FADE]
@@ -116,7 +119,7 @@ def warp(
         ahead = where(abs(change) < SLOPE_SHARE * near, near + change, near)
         front = near
         if len(overlays) > 1:
-            value, front = _overlaid(overlays, at, size, minimum(step, last_step), value, near)
+            value, front = _overlaid(overlays, at, size, step, value, near)
         put(luminance, at + step * size, value)
         prefetch(luminance, at + (step * size + LEAD))
         if len(nearness) > 1:
