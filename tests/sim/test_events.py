@@ -58,7 +58,7 @@ def test_a_steady_pan_does_not_bunch_at_steps_or_keys():
 
 
 @pytest.mark.parametrize(
-    ("effects", "least"), [({}, 0.95), ({"caustics": True, "snow": True}, 0.93)]
+    ("effects", "least"), [({}, 0.97), ({"caustics": True, "snow": True}, 0.96)]
 )
 def test_default_quality_follows_the_reference_on_a_reef(effects, least):
     options = {"seed": 11, "duration_s": 0.15, **effects}

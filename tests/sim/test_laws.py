@@ -10,15 +10,17 @@ from evreef_sim.compute import maths
 from evreef_sim.compute.lanes import WIDTH, run_from
 from evreef_sim.compute.ops import (
     CPU_OPTIONS,
+    SPARE,
     accumulate,
     append,
     law,
     put,
     put2,
-    put16,
+    put_row,
     take,
     take2,
     take16,
+    take_row8,
     to_int,
 )
 
@@ -56,10 +58,11 @@ def test_elementary_functions(ours, exact, x, tolerance):
 
 
 @law
-def shuffle(at, table, indices, rows, pairs, listed, counters, sums):
+def shuffle(at, table, indices, rows, eighths, pairs, listed, counters, sums):
     index = take(indices, at)
     row = take16(table, index)
-    put16(rows, 16 * to_int(at), row)
+    put_row(rows, at, row)
+    put(eighths, at, take_row8(rows, at + 96)[5])
     put2(pairs, 2 * to_int(at), take2(table, index + 3))
     append(listed, counters, 1, row[0] > row[15], maths.scramble(index))
     accumulate(sums, index & 3, index)
@@ -73,17 +76,17 @@ def test_memory_operations_mean_the_same_on_lanes_and_scalars(seed):
     rng = np.random.default_rng(seed)
     inputs = rng.random(200, np.float32), rng.integers(0, 180, 48, np.int32)
     wide, narrow = (
-        (np.zeros(768, "f4"), np.zeros(96, "f4"), *(np.zeros(n, "i4") for n in (49, 2, 4)))
+        [np.arange(n, dtype="f4") for n in (1200, 48, 96)]
+        + [np.zeros(n, "i4") for n in (48 + SPARE, 2, 4)]
         for _ in range(2)
     )
     SHUFFLE(48, (*inputs, *wide))
     for at in range(48):
         shuffle(at, *inputs, *narrow)
-    wide[2][-1] = 0  # The spare slot.
     for ours, plain in zip(wide, narrow, strict=True):
         np.testing.assert_array_equal(ours, plain)
     np.testing.assert_array_equal(
-        wide[0].reshape(48, 16), inputs[0][inputs[1][:, None] + range(16)]
+        wide[0][:768].reshape(48, 16), inputs[0][inputs[1][:, None] + range(16)]
     )
 
 

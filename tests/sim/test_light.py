@@ -27,7 +27,6 @@ from evreef_sim.exposure import meter
 from evreef_sim.render import snow
 from evreef_sim.render.water import LUX, SKY, SUN
 from evreef_sim.renderer import Renderer
-from evreef_sim.snapshot import snapshot
 from evreef_sim.studio import Studio
 
 GRAY = Look(name="gray", rgb=(0.5, 0.5, 0.5))
@@ -214,7 +213,9 @@ def test_gray_noise_matches_its_settings():
 def test_our_view_lines_up_with_stonefishs(public_data):
     scene = load_scene(public_data / "stonefish/minimal.scn")
     pose = scene.vehicle.world_from_body @ scene.event_camera.body_from_camera
-    ours = snapshot(scene, pose, Camera.from_fov(346, 260, 70))[..., 1].astype(float)
+    still = flight_along(Trajectory.from_matrices([0.0, 0.05], [pose, pose]))
+    take = run(scene, still, sensor_size=(346, 260), fov_deg=70, snow=False, outputs=("colour",))
+    ours = take.stretches[0].start.colour[..., 1].astype(float)
     theirs = np.asarray(Image.open(public_data / "stonefish/first-view.png"))[..., 1].astype(float)
 
     def likeness(dx, dy):

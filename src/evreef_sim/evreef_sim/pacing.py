@@ -15,6 +15,7 @@ from evreef_sim.studio import Studio, rigid_inverse
 LEGS = 8  # Motion is measured over this many equal parts, to catch a camera that shakes.
 MAX_TRAVEL_WIDTHS = 0.5  # Steps stop following an image that moves further in one stretch.
 LEAST_OUTLINE_SHARE = 0.06
+STEPS_PER_LAYER = 5  # At most: a layer moves with its bodies, but keeps its light.
 MAX_STEPS, MAX_OVERLAID_STEPS = 62, 30  # From one key to the next; these bound memory.
 
 
@@ -140,5 +141,7 @@ def pace_of(
     # Two keys from one frame cannot stand in for each other at the border, so its margin must last.
     relights = bool(studio.sea) and views == 1 and travel * (keys // 2) / keys < RELIT_MARGIN_PX - 1
     steps = parts(steps, keys)
-    layers = 0 if actor_travel is None else parts(actor_travel / keys, quality.layer_px)
+    layers = 0
+    if actor_travel is not None:
+        layers = max(parts(actor_travel / keys, quality.layer_px), parts(steps, STEPS_PER_LAYER))
     return Pace(keys, steps, min(layers, steps), relights)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from evreef_sim.render.canvas import reals
-from evreef_sim.render.shading import Shading
+from evreef_sim.render.fragments import Shading
 from evreef_sim.render.textures import Filter
 
 QualityName = Literal["draft", "default", "reference"]
@@ -53,7 +53,7 @@ QUALITIES: dict[str, Quality] = {
         shading=_shading(0.6, 0.05, 4, (3, 1e6, 0.65), (3, 1e6, 0.85), (4, 1e6, 0.85)),
         quantile=0.95,
         probe_stride_px=6,
-        step_px=0.55,
+        step_px=0.6,
         snow_range_m=1.0,
         light_rate=1.0,
         key_px=16,
@@ -61,7 +61,7 @@ QUALITIES: dict[str, Quality] = {
         layer_px=3.0,
         overlay_px=0.9,
         overlay_shading=_shading(1.0, 0.2, 1, *[(3, 1e6, 0.6)] * 3),
-        sharpening=(0.012, 0.045),
+        sharpening=(0.01, 0.05),
     ),
     "reference": Quality(
         shading=_shading(-1.0, 0.0, 1, *[(16, 1, 1.0)] * 3),

@@ -10,12 +10,7 @@ from evreef_sim.quality import QUALITIES, Quality
 from evreef_sim.render import glow
 from evreef_sim.render.canvas import affine, reals
 from evreef_sim.render.film import Film, collect, develop
-from evreef_sim.render.keys import make_key, refine
-from evreef_sim.render.labels import SURFACE_PLANES, Elsewhen, follow_surface, note_surface
-from evreef_sim.render.lamps import LAMP_SIZE, Lamps
-from evreef_sim.render.layers import Layer, Passage, make_layer, make_overlays
-from evreef_sim.render.relight import KEPT_PLANES, keep, relight
-from evreef_sim.render.shading import (
+from evreef_sim.render.fragments import (
     CELLS,
     PAIRS,
     PIXELS,
@@ -24,9 +19,13 @@ from evreef_sim.render.shading import (
     Rule,
     Shading,
     classify,
-    sample_glow,
-    shade,
 )
+from evreef_sim.render.keys import make_key, refine
+from evreef_sim.render.labels import SURFACE_PLANES, Elsewhen, follow_surface, note_surface
+from evreef_sim.render.lamps import LAMP_SIZE, Lamps
+from evreef_sim.render.layers import Layer, Passage, make_layer, make_overlays
+from evreef_sim.render.relight import KEPT_PLANES, keep, relight
+from evreef_sim.render.shading import sample_glow, shade
 from evreef_sim.render.surfaces import Moment
 from evreef_sim.render.visibility import EVERYWHERE, Visibility
 from evreef_sim.snowfall import Snowfall

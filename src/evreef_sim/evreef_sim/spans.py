@@ -49,6 +49,9 @@ def span_between(
         matrices = intrinsics @ key.instant.camera_from_world @ cameras
         table[:, start : start + 12] = matrices.reshape(-1, 12)
     table[: len(shares), warp.FADE] = shares
+    table[:, warp.ON_ENTRIES] = 0
+    is_relit = pace.relights and end_us < stretch.end_us
+    table[pace.steps, warp.ON_ENTRIES] = beyond and not (is_relit or studio.camera.is_distorted)
     steps, first = studio.pool.holding(table), 0 if is_first else 1
     instants = studio.instants(stretch, times_us) if pace.layers or renderer.snowfall else []
 

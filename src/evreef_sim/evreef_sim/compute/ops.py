@@ -68,7 +68,7 @@ def any_of(mask: Mask) -> bool:
 
 @_operation(lambda mask: types.boolean, lambda e: cgutils.true_bit)
 def maybe_any_of(mask: Mask) -> bool:
-    """Always true of lanes: for short work, which costs less than a branch that is hard to guess."""
+    """Always true of lanes: for work that costs less than a branch which is hard to guess."""
     return mask
 
 

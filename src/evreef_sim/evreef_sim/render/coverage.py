@@ -1,9 +1,9 @@
 """Which samples a triangle covers, and how near it is there.
 
 A triangle's *record* is 16 floats: its bounding box in cells; three planes over the canvas,
-from the box's corner; and its greatest nearness. The planes give the nearness, and the second and third
-barycentric shares times the nearness. They come from homogeneous coordinates (Olano and Greer,
-1997), so a triangle that reaches behind the camera needs no clipping.
+from the box's corner; and its greatest nearness, thrice. The planes give the nearness, and the
+second and third barycentric shares times the nearness. They come from homogeneous coordinates
+(Olano and Greer, 1997), so a triangle that reaches behind the camera needs no clipping.
 
 Devices draw *blocks* of 16 samples. The nearest triangle wins, and of equals the highest index.
 """

@@ -20,7 +20,7 @@ from evreef_sim.compute.ops import (
     take,
     where,
 )
-from evreef_sim.render.shading import Cells
+from evreef_sim.render.fragments import Cells
 
 SLOPE_SHARE = 0.04  # Nearness that changes by more than this from place to place is an edge.
 # Luminance keeps 10 bits of its fraction. Nearness has 9, for depths from 8 mm to 512 m.
@@ -28,9 +28,15 @@ NEARNESS_MASK, NEARNESS_SHIFT, FARTHEST = (1 << 13) - 1, 14, (127 - 9) << 23
 
 
 @law
-def _entry(luminance: Real, nearness_code: Int) -> Real:
+def nearness_code(nearness: Real) -> Int:
+    code = (bits_of(nearness) - (FARTHEST - (1 << NEARNESS_SHIFT - 1))) >> NEARNESS_SHIFT
+    return clamp(code, 0, NEARNESS_MASK)
+
+
+@law
+def entry_of(luminance: Real, code: Int) -> Real:
     rounded = bits_of(maximum(luminance, 1e-30)) + (NEARNESS_MASK >> 1)
-    return from_bits((rounded & ~NEARNESS_MASK) | nearness_code)
+    return from_bits((rounded & ~NEARNESS_MASK) | code)
 
 
 @law
@@ -97,9 +103,7 @@ def make_key(at: Index, columns: int, cells: Cells, sharp: Array, key: Array) ->
             nearest = maximum(abs(take(cells.nearness, cell + (row * columns + column))), nearest)
     # An outline moves with what is in front, but a slope with its own depth.
     middle = abs(take(cells.nearness, cell + (columns + 1)))
-    nearness = where(nearest > (1 + SLOPE_SHARE) * middle, nearest, middle)
-    code = (bits_of(nearness) - (FARTHEST - (1 << NEARNESS_SHIFT - 1))) >> NEARNESS_SHIFT
-    code = clamp(code, 0, NEARNESS_MASK)
+    code = nearness_code(where(nearest > (1 + SLOPE_SHARE) * middle, nearest, middle))
 
     a, b = _row(sharp, tilts, cell), _row(sharp, tilts, cell + columns)
     c = _row(sharp, tilts, cell + 2 * columns)
@@ -110,5 +114,5 @@ def make_key(at: Index, columns: int, cells: Cells, sharp: Array, key: Array) ->
     left = _windows(a[0], b[0], c[0], upper[0] - lower[0])
     right = _windows(a[1], b[1], c[1], upper[1] - lower[1])
     pair = cell + first(cell) // columns * columns
-    put_row(key, pair, (_entry(left[0], code), _entry(right[0], code)))
-    put_row(key, pair + columns, (_entry(left[1], code), _entry(right[1], code)))
+    put_row(key, pair, (entry_of(left[0], code), entry_of(right[0], code)))
+    put_row(key, pair + columns, (entry_of(left[1], code), entry_of(right[1], code)))

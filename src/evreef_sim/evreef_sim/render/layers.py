@@ -92,9 +92,8 @@ def _shown(value: Real) -> Real:
 def _is_near_body(canvas: Canvas, layer: Layer, x: Real, y: Real) -> Mask:
     found = x < x
     for corner in range(4):
-        tile = _tile_of(
-            canvas, x + (PROBE * (2 * (corner & 1) - 1)), y + (PROBE * (2 * (corner >> 1) - 1))
-        )
+        right, down = 2 * (corner & 1) - 1, 2 * (corner >> 1) - 1
+        tile = _tile_of(canvas, x + PROBE * right, y + PROBE * down)
         found = found | (take(layer.tiles, tile) == layer.stamp)
     return found
 
@@ -181,7 +180,7 @@ def make_overlays(
     steps: tuple[int, int, int],
     overlays: Array,
 ) -> None:
-    """`steps` are the first, the layer's own and the last. Planes stay stale where the first is 0."""
+    """`steps` are the first, the layer's own and the last. Where cover is 0, the rest is stale."""
     size = len(pixels.x)
     x, y = projected(canvas, (take(pixels.x, at), take(pixels.y, at), 1.0))
     across = down = nearness = x * 0.0

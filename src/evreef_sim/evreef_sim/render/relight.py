@@ -19,7 +19,7 @@ from evreef_sim.compute.ops import (
     to_real,
 )
 from evreef_sim.render.canvas import Canvas
-from evreef_sim.render.shading import Cells
+from evreef_sim.render.fragments import Cells
 from evreef_sim.render.surfaces import Moment, Stage, eye_of, ray_at
 from evreef_sim.render.waves import caustic
 

@@ -181,7 +181,7 @@ def find_spots(
         peak = minimum(3.0 * radius * radius / (reach * reach), 1.0) * fading * sharp
         shape = _packed4(seen, (column, row, reach, peak))
         place = _packed4(seen, (nearness, z * 0.0 + to_real(view), z, z))  # And two to fill up.
-        tone = _packed4(seen, (dot(colour, LUMINANCE),) + colour)
+        tone = _packed4(seen, (dot(colour, LUMINANCE), colour[0], colour[1], colour[2]))
         put_row(spots, reserve(counter, 0, seen), shape + place + tone + tone)
 
 

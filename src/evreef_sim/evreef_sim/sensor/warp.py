@@ -4,7 +4,7 @@ At each step a pixel's ray is carried into both keys by the camera's exact pose 
 there one step earlier. The two luminances are cross-faded, and moving bodies are laid over them.
 """
 
-from evreef_sim.compute.maths import Affine, affine_at, clamp, mix, transform
+from evreef_sim.compute.maths import Affine, affine_at, clamp, minus, mix, plus, transform
 from evreef_sim.compute.ops import (
     LEAD,
     Array,
@@ -28,35 +28,48 @@ from evreef_sim.render.keys import SLOPE_SHARE, luminance_of, nearness_of
 from evreef_sim.render.layers import OVERLAY_PLANES
 
 # A row of the table of steps. The first two are matrices from the camera to each key's entries.
-EARLIER, LATER, FADE, STEP_SIZE = 0, 12, 24, 25
+EARLIER, LATER, FADE, ON_ENTRIES, STEP_SIZE = 0, 12, 24, 25, 26
+MEAN_BLUR = 0.2  # In entries: linear interpolation adds a variance of 1/6, and cross-fading more.
 
 
 @law
-def _place(canvas: Canvas, m: Affine, ray: Vec, nearness: Real) -> tuple[Real, Real, Real, Real]:
-    """Where a ray's point lies among a key's entries, its depth's ratio there, and the trust."""
+def _place(m: Affine, ray: Vec, nearness: Real) -> Vec:
+    """Where a ray's point lies among a key's entries, and its depth there over its depth here."""
     x, y, z = transform(m, ray, nearness)
     inverse = 1.0 / maximum(z, 1e-3)
-    x, y = x * inverse, y * inverse
-    inner_x, inner_y = (
-        clamp(x, 2.0, 2 * canvas.columns - 7.01),
-        clamp(y, 2.0, 2 * canvas.rows - 7.01),
-    )
-    room = minimum(
-        canvas.columns - 4.5 - abs(x - (canvas.columns - 2.5)),
-        canvas.rows - 4.5 - abs(y - (canvas.rows - 2.5)),
-    )
-    return inner_x, inner_y, z, clamp(room, 1e-4, 1.0)
+    return x * inverse, y * inverse, z
+
+
+@law
+def _read(key: Array, canvas: Canvas, place: Vec) -> Vec:
+    """Luminance, the nearness there as the camera has it now, and how far to trust them."""
+    (x, y, z), width, height = place, 2 * canvas.columns, 2 * canvas.rows
+    room = minimum(minimum(x, y) - 2.0, minimum(width - 7.0 - x, height - 7.0 - y))
+    x, y = clamp(x, 2.0, width - 7.01), clamp(y, 2.0, height - 7.01)
+    index, right = to_int(y) * width + to_int(x), x - floor(x)
+    (a, b), (c, d) = take2(key, index), take2(key, index + width)
+    upper = mix(luminance_of(a), luminance_of(b), right)
+    lower = mix(luminance_of(c), luminance_of(d), right)
+    nearness = nearness_of(a) * clamp(z, 0.1, 10.0)
+    return mix(upper, lower, y - floor(y)), nearness, clamp(room, 1e-4, 1.0)
 
 
 @law
 def _seen_in(key: Array, canvas: Canvas, m: Affine, ray: Vec, nearness: Real) -> Vec:
-    """Luminance, the nearness there as the camera has it now, and how far to trust them."""
-    x, y, z, trust = _place(canvas, m, ray, nearness)
-    index, right = to_int(y) * (2 * canvas.columns) + to_int(x), x - floor(x)
-    (a, b), (c, d) = take2(key, index), take2(key, index + 2 * canvas.columns)
-    upper = mix(luminance_of(a), luminance_of(b), right)
-    lower = mix(luminance_of(c), luminance_of(d), right)
-    return mix(upper, lower, y - floor(y)), nearness_of(a) * clamp(z, 0.1, 10.0), trust
+    return _read(key, canvas, _place(m, ray, nearness))
+
+
+@law
+def _softened(key: Array, canvas: Canvas, now: Vec, then: Vec) -> Vec:
+    """For a key at its own time, when pixels fall right on its entries.
+
+    They would be sharper than at any other step, and fire in a bunch. So they are blurred along
+    their motion as much as reading between entries does on average.
+    """
+    dx, dy, _ = minus(then, now)
+    step = clamp(dx, -MEAN_BLUR, MEAN_BLUR), clamp(dy, -MEAN_BLUR, MEAN_BLUR), dx * 0.0
+    ahead, behind = _read(key, canvas, plus(now, step)), _read(key, canvas, minus(now, step))
+    return 0.5 * (ahead[0] + behind[0]), maximum(ahead[1], behind[1]), ahead[2]
 
 
 @law
@@ -104,7 +117,10 @@ def warp(
         fade = steps[row + FADE]
         if fade < 1.0:
             a = _seen_in(earlier, canvas, affine_at(steps, row + EARLIER), ray, ahead)
-        if fade > 0.0 or any_of(a[2] < 1.0):
+        if steps[row + ON_ENTRIES] > 0.0:
+            then = _place(affine_at(steps, row + STEP_SIZE + LATER), ray, ahead)
+            b = _softened(later, canvas, _place(affine_at(steps, row + LATER), ray, ahead), then)
+        elif fade > 0.0 or any_of(a[2] < 1.0):
             b = _seen_in(later, canvas, affine_at(steps, row + LATER), ray, ahead)
         if fade >= 1.0 and any_of(b[2] < 1.0):
             a = _seen_in(earlier, canvas, affine_at(steps, row + EARLIER), ray, ahead)

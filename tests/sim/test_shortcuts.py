@@ -1,0 +1,74 @@
+"""What default quality leaves out, against doing it all."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from common import pairing, run
+from hypothesis import given
+from hypothesis import strategies as st
+from plane import flight_along, slide, square
+
+from evreef_data.poses import Trajectory
+from evreef_scene.model import Scene
+from evreef_sim import pacing
+from evreef_sim.devices import cpu_raster
+from evreef_sim.quality import QUALITIES
+from evreef_sim.render import keys
+from evreef_sim.render.canvas import affine
+from evreef_sim.render.visibility import Visibility
+
+PATCH = {"sensor_size": (70, 50), "fov_deg": 16.126}
+
+
+def test_culling_changes_no_sample():
+    take = run(camera="front", seed=3, duration_s=0.3)
+    studio, poses = take.take.studio, np.zeros(16, np.float32)
+    culled, whole = (Visibility(studio.device, studio.geometry, studio.canvas) for _ in "ab")
+    batch = cpu_raster.FEWEST_CULLED // 16 * 16 - 16
+    for recorded in take.stretches[::2]:
+        (instant,) = studio.instants(recorded.stretch, [recorded.start.t_us])
+        view = affine(instant.camera_from_world)
+        culled.wipe(with_centres=True)
+        culled.draw(studio.still, poses, view, with_centres=True)
+        whole.wipe(with_centres=True)
+        for start in reversed(studio.still[::batch]):
+            whole.draw(studio.still[start : start + batch], poses, view, with_centres=True)
+        for ours, plain in ((culled.samples, whole.samples), (culled.centres, whole.centres)):
+            np.testing.assert_array_equal(ours.triangles, plain.triangles)
+            np.testing.assert_array_equal(ours.nearness, plain.nearness)
+    assert culled._hints.shown.sum() < 0.8 * culled.counters[0]
+
+
+@given(st.floats(1e-12, 1e6), st.floats(0.01, 500))
+def test_an_entry_keeps_luminance_and_nearness(luminance, depth_m):
+    entry = keys.entry_of(np.float32(luminance), keys.nearness_code(np.float32(1 / depth_m)))
+    assert keys.luminance_of(entry) == pytest.approx(luminance, rel=2**-11)
+    assert keys.nearness_of(entry) == pytest.approx(1 / depth_m, rel=2**-10)
+
+
+def test_relit_keys_give_the_events_of_rendered_ones(floor, monkeypatch):
+    def film():
+        return run(
+            floor, flight_along(slide((0.5, 0.3, 0), 0.2)), water="I", caustics=True, **PATCH
+        )
+
+    relit = film()
+    monkeypatch.setattr(pacing, "RELIT_MARGIN_PX", 0)
+    rendered = film()
+    assert relit.events != rendered.events
+    assert pairing(relit, rendered).f1() > 0.97
+
+
+def test_a_shifted_layer_gives_the_reference_events(ripples, monkeypatch):
+    motion = Trajectory([0, 1], [[0.1, 0.1, 4], [-0.6, -0.4, 4]], [[0, 0, 0, 1]] * 2)
+    stage = Scene(bodies=(square(3, ripples), square(0.06, ripples, name="raft", motion=motion)))
+
+    def film(**options):
+        return run(stage, flight_along(slide((0.2, 0, 0), 0.2)), **PATCH, **options)
+
+    reference, shifted = film(quality="reference"), film()
+    monkeypatch.setitem(QUALITIES, "default", replace(QUALITIES["default"], layer_px=0.01))
+    every_step = film()
+    assert shifted.events != every_step.events
+    assert pairing(shifted, reference).f1() > max(pairing(every_step, reference).f1() - 0.01, 0.95)
