@@ -16,7 +16,7 @@ from evreef_sim.compute.ops import (
     law,
     put,
     put2,
-    put_row,
+    put_row16,
     take,
     take2,
     take16,
@@ -61,7 +61,7 @@ def test_elementary_functions(ours, exact, x, tolerance):
 def shuffle(at, table, indices, rows, eighths, pairs, listed, counters, sums):
     index = take(indices, at)
     row = take16(table, index)
-    put_row(rows, at, row)
+    put_row16(rows, at, row)
     put(eighths, at, take_row8(rows, at + 96)[5])
     put2(pairs, 2 * to_int(at), take2(table, index + 3))
     append(listed, counters, 1, row[0] > row[15], maths.scramble(index))

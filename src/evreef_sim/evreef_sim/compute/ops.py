@@ -161,7 +161,7 @@ def take16(array: Array, index: Int) -> Any:
 
 @_taking(8)
 def take_row8(array: Array, at: Index) -> Any:
-    """Row `at` of a table with eight columns. Only this and `put_row` take a run of rows."""
+    """Row `at` of a table with eight columns. The wider `take`s and `put2` never take a run."""
     return take8(array, 8 * at)
 
 
@@ -180,10 +180,21 @@ def put2(array: Array, index: Int, values: Any) -> None:
 
 
 @_operation(lambda *kinds: types.none, _store_tuple)
-def put_row(array: Array, at: Index, values: Any) -> None:
-    """Row `at` of a table with as many columns as there are values: a power of two."""
-    for column, value in enumerate(values):
-        array[len(values) * at + column] = value
+def put_row2(array: Array, at: Index, values: Any) -> None:
+    """Row `at` of a table with two columns."""
+    put2(array, 2 * at, values)
+
+
+@_operation(lambda *kinds: types.none, _store_tuple)
+def put_row16(array: Array, at: Index, values: Any) -> None:
+    put_row2(array, 8 * at, values[0:2])
+    put_row2(array, 8 * at + 1, values[2:4])
+    put_row2(array, 8 * at + 2, values[4:6])
+    put_row2(array, 8 * at + 3, values[6:8])
+    put_row2(array, 8 * at + 4, values[8:10])
+    put_row2(array, 8 * at + 5, values[10:12])
+    put_row2(array, 8 * at + 6, values[12:14])
+    put_row2(array, 8 * at + 7, values[14:16])
 
 
 @_operation(lambda array, at: types.none, Emitter.prefetch)

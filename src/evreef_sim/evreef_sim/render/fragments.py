@@ -18,7 +18,7 @@ from evreef_sim.compute.ops import (
     law,
     maximum,
     minimum,
-    put_row,
+    put_row2,
     take,
     take_row8,
     to_int,
@@ -161,8 +161,8 @@ def classify(
     upper_right = _listed_cell(a[4:8], i[4:8], q, item + 1, rule, apart, cells, counters)
     lower_left = _listed_cell(b[0:4], j[0:4], r, item + 65536, rule, apart, cells, counters)
     lower_right = _listed_cell(b[4:8], j[4:8], s, item + 65537, rule, apart, cells, counters)
-    put_row(cells.nearness, upper, (upper_left, upper_right))
-    put_row(cells.nearness, lower, (lower_left, lower_right))
+    put_row2(cells.nearness, upper, (upper_left, upper_right))
+    put_row2(cells.nearness, lower, (lower_left, lower_right))
 
 
 @law

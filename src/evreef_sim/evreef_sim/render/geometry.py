@@ -13,7 +13,7 @@ from evreef_sim.compute.ops import (
     append,
     first,
     law,
-    put_row,
+    put_row16,
     sqrt,
     take,
     take4,
@@ -107,5 +107,5 @@ def set_up(
         transform(camera_from_world, c, 1.0),
     )
     if any_of(seen):
-        put_row(records, triangle, record)
+        put_row16(records, triangle, record)
         append(listed, counters, 0, seen, triangle)

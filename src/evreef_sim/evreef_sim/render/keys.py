@@ -16,7 +16,7 @@ from evreef_sim.compute.ops import (
     law,
     maximum,
     put,
-    put_row,
+    put_row2,
     take,
     where,
 )
@@ -114,5 +114,5 @@ def make_key(at: Index, columns: int, cells: Cells, sharp: Array, key: Array) ->
     left = _windows(a[0], b[0], c[0], upper[0] - lower[0])
     right = _windows(a[1], b[1], c[1], upper[1] - lower[1])
     pair = cell + first(cell) // columns * columns
-    put_row(key, pair, (entry_of(left[0], code), entry_of(right[0], code)))
-    put_row(key, pair + columns, (entry_of(left[1], code), entry_of(right[1], code)))
+    put_row2(key, pair, (entry_of(left[0], code), entry_of(right[0], code)))
+    put_row2(key, pair + columns, (entry_of(left[1], code), entry_of(right[1], code)))

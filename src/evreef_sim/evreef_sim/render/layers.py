@@ -20,7 +20,7 @@ from evreef_sim.compute.ops import (
     law,
     maximum,
     put,
-    put_row,
+    put_row2,
     take,
     take4,
     take16,
@@ -76,8 +76,8 @@ def make_layer(at: Index, columns: int, samples: Raster, radiance: Array, layer:
     a, b, c, d = _shown(a), _shown(b), _shown(c), _shown(d)
     luminance = 4.0 * take(radiance, at) / maximum(a + b + c + d, 1.0)
     luminance, row = clamp(luminance, 1e-20, 1e20), first(at) // columns
-    put_row(layer.luminance, at + row * columns, (a * luminance, b * luminance))
-    put_row(layer.luminance, at + (row + 1) * columns, (c * luminance, d * luminance))
+    put_row2(layer.luminance, at + row * columns, (a * luminance, b * luminance))
+    put_row2(layer.luminance, at + (row + 1) * columns, (c * luminance, d * luminance))
     put(layer.nearness, at, nearest)
     if any_of(nearest > 0.0):
         layer.tiles[(row >> 4) * (columns >> 4) + ((first(at) - row * columns) >> 4)] = layer.stamp

@@ -37,7 +37,7 @@ from evreef_sim.compute.ops import (
     minimum,
     packed,
     put,
-    put_row,
+    put_row16,
     reserve,
     sqrt,
     take,
@@ -182,7 +182,7 @@ def find_spots(
         shape = _packed4(seen, (column, row, reach, peak))
         place = _packed4(seen, (nearness, z * 0.0 + to_real(view), z, z))  # And two to fill up.
         tone = _packed4(seen, (dot(colour, LUMINANCE), colour[0], colour[1], colour[2]))
-        put_row(spots, reserve(counter, 0, seen), shape + place + tone + tone)
+        put_row16(spots, reserve(counter, 0, seen), shape + place + tone + tone)
 
 
 @law

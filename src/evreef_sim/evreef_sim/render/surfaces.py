@@ -196,8 +196,8 @@ def patch_at(
     footprint = _footprint(row[9:15], b, c, steps)
     colour = taps_for(stage.atlas, bits_of(row[15]) >> 15, footprint, quality)
     u, v, ux, vx, uy, vy = footprint
-    for point in range(points):  # Waiting for texels is the largest cost, so ask for them early.
-        right, down = point_offset(point, points)
+    for k in range(points):  # Waiting for texels is the largest cost, so ask for them early.
+        right, down = point_offset(k, points)
         fetch_texels(stage.atlas, colour, u + right * ux + down * uy, v + right * vx + down * vy)
     normal, turn_x, turn_y = _normals(stage, moment, triangle, row[0:9], b, c, steps)
 

@@ -23,7 +23,7 @@ from evreef_sim.compute.ops import (
     packed,
     prefetch,
     put,
-    put_row,
+    put_row2,
     reserve,
     sqrt,
     take,
@@ -115,7 +115,7 @@ def _emit(out: Output, fires: Mask, address: Int, t_us: Real) -> None:
     if maybe_any_of(fires):
         slot, whole_us = reserve(out.counter, 0, fires), minimum(to_int(t_us), out.last_us)
         if 0 <= first(slot) <= (len(out.events) >> 1) - SPARE:
-            put_row(out.events, slot, (packed(fires, address), packed(fires, whole_us)))
+            put_row2(out.events, slot, (packed(fires, address), packed(fires, whole_us)))
 
 
 @law
