@@ -9,11 +9,13 @@ from numba import njit
 from evreef_data.events import US_PER_S
 from evreef_sim.cast import Stretch
 from evreef_sim.quality import Quality
+from evreef_sim.render.canvas import RELIT_MARGIN_PX
 from evreef_sim.studio import Studio, rigid_inverse
 
 LEGS = 8  # Motion is measured over this many equal parts, to catch a camera that shakes.
 MAX_TRAVEL_WIDTHS = 0.5  # Steps stop following an image that moves further in one stretch.
 LEAST_OUTLINE_SHARE = 0.06
+STEPS_PER_LAYER = 5  # At most: a layer moves with its bodies, but keeps its light.
 MAX_STEPS, MAX_OVERLAID_STEPS = 62, 30  # From one key to the next; these bound memory.
 
 
@@ -21,7 +23,8 @@ MAX_STEPS, MAX_OVERLAID_STEPS = 62, 30  # From one key to the next; these bound 
 class Pace:
     keys: int
     steps: int  # From one key to the next.
-    overlaid: bool  # Whether moving bodies are in view, and drawn at each step.
+    layers: int = 0  # How often moving bodies are drawn in those steps; 0 if none is in view.
+    relights: bool = False  # Whether the keys between frames are those frames in another light.
 
 
 @njit(cache=True, nogil=True, fastmath=True)
@@ -127,12 +130,18 @@ def pace_of(
     fastest = max(travel, snow_travel)
     if not quality.warps:
         keys = max(parts(max(fastest, actor_travel or 0), quality.step_px), parts(light_keys, 1))
-        return Pace(keys, 1, False)
+        return Pace(keys, 1)
     steps = max(fastest / quality.step_px, (actor_travel or 0) / quality.overlay_px)
+    views = max(parts(travel, quality.key_px), parts(parallax * outline_share, quality.parallax_px))
     keys = max(
-        parts(travel, quality.key_px),
-        parts(parallax * outline_share, quality.parallax_px),
+        views,
         parts(light_keys, 1),
         parts(steps, MAX_STEPS if actor_travel is None else MAX_OVERLAID_STEPS),
     )
-    return Pace(keys, parts(steps, keys), actor_travel is not None)
+    # Two keys from one frame cannot stand in for each other at the border, so its margin must last.
+    relights = bool(studio.sea) and views == 1 and travel * (keys // 2) / keys < RELIT_MARGIN_PX - 1
+    steps = parts(steps, keys)
+    layers = 0
+    if actor_travel is not None:
+        layers = max(parts(actor_travel / keys, quality.layer_px), parts(steps, STEPS_PER_LAYER))
+    return Pace(keys, steps, min(layers, steps), relights)

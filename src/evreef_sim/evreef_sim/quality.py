@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from evreef_sim.render.canvas import reals
-from evreef_sim.render.shading import Shading
+from evreef_sim.render.fragments import Shading
 from evreef_sim.render.textures import Filter
 
 QualityName = Literal["draft", "default", "reference"]
@@ -23,18 +23,22 @@ class Quality:
     warps: bool = True  # If not, every step is rendered in full and what follows is unused.
     key_px: float = 0.0  # Between key frames.
     parallax_px: float = 0.0  # Of near against far, times the share of the image at outlines.
+    layer_px: float = 0.0  # Of moving bodies, between two drawings of them.
     overlay_px: float = 0.0  # Of moving bodies, between steps.
+    overlay_shading: Shading | None = None  # If it differs.
     sharpening: tuple[float, float] = (0.0, 0.0)  # Of keys: on smooth surfaces, at edges.
 
 
-def _shading(split_above: float, *filters: tuple[int, float, float]) -> Shading:
+def _shading(
+    spread_px: float, bend_px: float, cell_points: int, *filters: tuple[int, float, float]
+) -> Shading:
     pixels, cells, samples = (Filter(*reals(*values)) for values in filters)
-    return Shading(reals(split_above)[0], (pixels, cells, samples))
+    return Shading(spread_px, bend_px, cell_points, (pixels, cells, samples))
 
 
 QUALITIES: dict[str, Quality] = {
     "draft": Quality(
-        shading=_shading(2.0, *[(1, 1e6, 0.7)] * 3),
+        shading=_shading(4.0, 1.0, 1, *[(1, 1e6, 0.7)] * 3),
         quantile=0.8,
         probe_stride_px=8,
         step_px=1.5,
@@ -42,22 +46,25 @@ QUALITIES: dict[str, Quality] = {
         light_rate=0.4,
         key_px=40,
         parallax_px=4,
-        overlay_px=3,
+        layer_px=6,
+        overlay_px=2,
     ),
     "default": Quality(
-        shading=_shading(0.0005, (4, 4, 0.6), (3, 1e6, 0.6), (3, 1e6, 1.0)),
+        shading=_shading(0.6, 0.05, 4, (3, 1e6, 0.65), (3, 1e6, 0.85), (4, 1e6, 0.85)),
         quantile=0.95,
         probe_stride_px=6,
-        step_px=0.65,
+        step_px=0.6,
         snow_range_m=1.0,
         light_rate=1.0,
         key_px=16,
-        parallax_px=1.3,
-        overlay_px=1.0,
-        sharpening=(-0.005, 0.015),
+        parallax_px=2.2,
+        layer_px=3.0,
+        overlay_px=0.9,
+        overlay_shading=_shading(1.0, 0.2, 1, *[(3, 1e6, 0.6)] * 3),
+        sharpening=(0.01, 0.05),
     ),
     "reference": Quality(
-        shading=_shading(-1.0, *[(16, 1, 1.0)] * 3),
+        shading=_shading(-1.0, 0.0, 1, *[(16, 1, 1.0)] * 3),
         quantile=1.0,
         probe_stride_px=1,
         step_px=0.1,

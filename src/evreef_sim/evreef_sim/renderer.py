@@ -1,28 +1,31 @@
 """One thread's buffers, and the orders in which the kernels fill them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from evreef_sim.compute.device import Loan
-from evreef_sim.compute.ops import Array
-from evreef_sim.quality import Quality
+from evreef_sim.compute.ops import SPARE, Array
+from evreef_sim.quality import QUALITIES, Quality
 from evreef_sim.render import glow
 from evreef_sim.render.canvas import affine, reals
 from evreef_sim.render.film import Film, collect, develop
-from evreef_sim.render.labels import SURFACE_PLANES, Elsewhen, follow_surface, note_surface
-from evreef_sim.render.lamps import LAMP_SIZE, Lamps
-from evreef_sim.render.layers import make_key, make_overlay
-from evreef_sim.render.shading import (
+from evreef_sim.render.fragments import (
     CELLS,
+    PAIRS,
     PIXELS,
     SPLIT,
     Cells,
+    Rule,
     Shading,
     classify,
-    sample_glow,
-    shade,
 )
+from evreef_sim.render.keys import make_key, refine
+from evreef_sim.render.labels import SURFACE_PLANES, Elsewhen, follow_surface, note_surface
+from evreef_sim.render.lamps import LAMP_SIZE, Lamps
+from evreef_sim.render.layers import Layer, Passage, make_layer, make_overlays
+from evreef_sim.render.relight import KEPT_PLANES, keep, relight
+from evreef_sim.render.shading import sample_glow, shade
 from evreef_sim.render.surfaces import Moment
 from evreef_sim.render.visibility import EVERYWHERE, Visibility
 from evreef_sim.snowfall import Snowfall
@@ -30,6 +33,7 @@ from evreef_sim.studio import Instant, Studio
 
 # The planes that a frame brings back from the device. Flow and mask belong to the frame before.
 DEPTH, INSTANCES, FLOW, VALID, GRAY, COLOUR = 0, 1, slice(2, 4), 4, 5, slice(6, 9)
+GLOW_FILTER = QUALITIES["reference"].shading.filters[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +41,7 @@ class Key:
     instant: Instant
     image: Loan
     glow: Loan
+    kept: Loan | None = None  # With caustics, what `relit` needs of a frame.
 
 
 class Renderer:
@@ -45,8 +50,15 @@ class Renderer:
         self._visibility = Visibility(studio.device, studio.geometry, studio.canvas, studio.offsets)
         size, zeros = self._visibility.cell_count, studio.device.zeros
         self._channels, self._pixel_count = 4 if colour else 1, len(studio.pixels.x)
-        lists = (zeros(count + 1, np.int32) for count in (size // 4, size, size))
-        self._cells = Cells(zeros(self._channels * size), zeros(size), *lists)
+        lists = (zeros(count + SPARE, np.int32) for count in (size // 4, size, size, size))
+        sunlit = zeros(2 * size if studio.sea else 1)
+        self._cells = Cells(
+            zeros(self._channels * size), zeros(size), zeros(2 * size), sunlit, *lists
+        )
+        self._sharp = zeros(size)
+        if studio.moving:
+            tiles = zeros(size // 256 + studio.canvas.columns, np.int32)
+            self._layer = Layer(zeros(4 * size + SPARE), zeros(size + SPARE), tiles, 0)
         self._poses, self._other_poses = (zeros(16 * (1 + len(studio.cast.actors))) for _ in "ab")
         self._waves = zeros(studio.sea.waves(0).size if studio.sea else 1)
         self._lamps = Lamps(zeros(LAMP_SIZE * len(studio.lamps) or 1), 0, len(studio.lamps))
@@ -65,22 +77,55 @@ class Renderer:
         self._draw(
             instant, studio.still if quality.warps else range(studio.moving.stop), with_centres
         )
-        around = self._glow(moment, quality)
+        around = self._glow(moment)
         self._shade(moment, quality.shading, around, EVERYWHERE, with_background=True)
-        columns, rows = studio.canvas.columns, studio.canvas.rows
-        image, sharpening = studio.pool.lend(2 * columns * rows), reals(*quality.sharpening)
-        count = columns * (rows - 5)
-        self._device.each(make_key, count, columns, self._cells, sharpening, image.array)
-        return Key(instant, image, around)
+        return Key(instant, self._image(quality), around)
 
-    def overlay(self, instant: Instant, quality: Quality, key: Key, out: Array, slot: int) -> None:
-        """The moving bodies alone, in the glow of a key near in time."""
-        studio, visibility = self._studio, self._visibility
-        moment = self._begin(instant, False)
-        self._draw(instant, studio.moving, False)
-        self._shade(moment, quality.shading, key.glow, visibility.stamp, with_background=False)
-        arguments = studio.pixels, studio.canvas, visibility.samples, visibility.stamp, self._cells
-        self._device.each(make_overlay, self._pixel_count, *arguments, out, slot)
+    def relit(self, frame: Key, t_us: int, quality: Quality) -> Key:
+        """A frame's key, from its own place but under the caustics of another time."""
+        assert frame.kept
+        instant, count = replace(frame.instant, t_us=t_us), self._visibility.cell_count
+        view = self._view(self._upload(instant))
+        self._device.each(relight, count, *view, frame.kept.array, self._cells)
+        return Key(instant, self._image(quality), frame.glow)
+
+    def _image(self, quality: Quality) -> Loan:
+        studio = self._studio
+        columns, rows = studio.canvas.columns, studio.canvas.rows
+        image, sharpening = studio.pool.lend(4 * columns * rows), reals(*quality.sharpening)
+        each, cells = self._device.each, (columns, self._cells)
+        each(refine, columns * (rows - 2), *cells, sharpening, self._sharp)
+        each(make_key, columns * (rows - 4), *cells, self._sharp, image.array)
+        return image
+
+    def overlays(
+        self, instants: list[Instant], steps: range, quality: Quality, key: Key, out: Array
+    ) -> None:
+        """The moving bodies alone at a few steps, in the glow of a key near in time.
+
+        `instants` has all of a span's steps, and `steps` may run one past them.
+        """
+        studio, visibility, device = self._studio, self._visibility, self._device
+        last = len(instants) - 1
+        own = (steps[0] + min(steps[-1], last)) // 2
+        moment = self._begin(instants[own], False)
+        self._draw(instants[own], studio.moving, False)
+        shading = quality.overlay_shading or quality.shading
+        self._shade(moment, shading, key.glow, visibility.stamp, with_background=False)
+        layer = self._layer._replace(stamp=visibility.stamp)
+        drawn = studio.canvas.columns, visibility.samples, self._cells.radiance
+        device.each(make_layer, visibility.cell_count, *drawn, layer)
+
+        before, after = max(own - 1, 0), min(own + 1, last)
+        passage = Passage(
+            affine(instants[before].camera_from_world),
+            affine(instants[after].camera_from_world),
+            device.upload(instants[before].poses, self._poses),
+            device.upload(instants[after].poses, self._other_poses),
+            after - before,
+        )
+        seen = studio.pixels, studio.canvas, studio.geometry, visibility.samples, layer, passage
+        device.each(make_overlays, self._pixel_count, *seen, (steps[0], own, steps[-1]), out)
 
     def frame(self, instant: Instant, quality: Quality) -> tuple[Key, Loan]:
         """Render a key, linear images, depth and instances.
@@ -89,6 +134,16 @@ class Renderer:
         """
         studio, visibility, count = self._studio, self._visibility, self._pixel_count
         key = self.key(instant, quality, with_centres=True)
+        if quality.warps and studio.sea:
+            kept = studio.pool.lend(KEPT_PLANES * visibility.cell_count)
+            self._device.each(
+                keep,
+                visibility.cell_count,
+                *self._view(self._moment(instant)),
+                self._cells,
+                kept.array,
+            )
+            key = replace(key, kept=kept)
         if quality.warps and studio.moving:
             self._draw(instant, studio.moving, True)
             moment = self._moment(instant)
@@ -143,6 +198,10 @@ class Renderer:
         )
 
     def _begin(self, instant: Instant, with_centres: bool) -> Moment:
+        self._visibility.wipe(with_centres=with_centres)
+        return self._upload(instant)
+
+    def _upload(self, instant: Instant) -> Moment:
         studio = self._studio
         if studio.moving:
             self._device.upload(instant.poses, self._poses)
@@ -150,7 +209,6 @@ class Renderer:
             self._device.upload(studio.sea.waves(instant.t_s), self._waves)
         if self._lamps.number:
             self._device.upload(instant.lamps, self._lamps.rows)
-        self._visibility.wipe(with_centres=with_centres)
         return self._moment(instant)
 
     def _moment(self, instant: Instant) -> Moment:
@@ -164,10 +222,10 @@ class Renderer:
     def _view(self, moment: Moment) -> tuple:
         return self._studio.stage, moment, self._studio.canvas
 
-    def _glow(self, moment: Moment, quality: Quality) -> Loan:
+    def _glow(self, moment: Moment) -> Loan:
         grid, visibility, each = self._studio.stage.grid, self._visibility, self._device.each
         around, seen = self._studio.pool.lend(4 * grid.size), visibility.samples.triangles
-        view, weights = (*self._view(moment), quality.shading.filters[-1]), self._blur_weights
+        view, weights = (*self._view(moment), GLOW_FILTER), self._blur_weights
         each(sample_glow, grid.size, *view, seen, visibility.records, around.array)
         each(glow.blur, grid.size, grid, weights, False, around.array, self._half_blurred)
         each(glow.blur, grid.size, grid, weights, True, self._half_blurred, around.array)
@@ -179,11 +237,12 @@ class Renderer:
         """The cells that the drawing with this stamp touched."""
         visibility, cells, each = self._visibility, self._cells, self._device.each
         samples, counters, count = visibility.samples, visibility.counters, visibility.cell_count
-        columns = self._studio.canvas.columns
-        rule = shading.split_above, with_background
-        each(classify, count // 4, samples, stamp, columns, rule, cells, counters)
-        seen = with_background, samples.triangles, visibility.records, around.array
-        lists = (PIXELS, cells.pixels), (CELLS, cells.whole), (SPLIT, cells.split)
-        for (which, items), texture_filter in zip(lists, shading.filters, strict=True):
-            view = *self._view(moment), texture_filter
-            each(shade, len(items) - 1, which, *view, *seen, items, counters, cells.radiance)
+        canvas, charts = self._studio.canvas, self._studio.geometry.chart_starts
+        shares = reals(2 * shading.spread_px / canvas.fx, 2 * shading.bend_px / canvas.fx)
+        rule = Rule(*shares, with_background, charts)  # type: ignore[call-arg]
+        each(classify, count // 4, samples, stamp, canvas.columns, rule, cells, counters)
+        seen = rule, samples.triangles, visibility.records, around.array
+        for which, items in zip((PIXELS, CELLS, PAIRS, SPLIT), cells[4:], strict=True):
+            view = *self._view(moment), shading.filters[min(which, PAIRS) - PIXELS]
+            points = {PIXELS: 4, CELLS: shading.cell_points}.get(which, 1)
+            each(shade, len(items) - SPARE, which, points, *view, *seen, items, counters, cells)

@@ -1,5 +1,6 @@
 """Luminance at every step from one key frame to the next."""
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -42,21 +43,25 @@ def span_between(
     cameras = np.concatenate([cameras, 2 * cameras[-1:] - cameras[-2]])[: len(shares) + beyond]
 
     fx, fy, cx, cy = studio.canvas[:4]
-    intrinsics = np.array([[fx, 0, cx - 1, 0], [0, fy, cy - 1, 0], [0, 0, 1, 0]])
+    intrinsics = np.array([[2 * fx, 0, 2 * cx - 2, 0], [0, 2 * fy, 2 * cy - 2, 0], [0, 0, 1, 0]])
     table = np.ones((len(cameras), warp.STEP_SIZE), np.float32)
     for start, key in zip((warp.EARLIER, warp.LATER), keys, strict=True):
         matrices = intrinsics @ key.instant.camera_from_world @ cameras
         table[:, start : start + 12] = matrices.reshape(-1, 12)
     table[: len(shares), warp.FADE] = shares
+    table[:, warp.ON_ENTRIES] = 0
+    is_relit = pace.relights and end_us < stretch.end_us
+    table[pace.steps, warp.ON_ENTRIES] = beyond and not (is_relit or studio.camera.is_distorted)
     steps, first = studio.pool.holding(table), 0 if is_first else 1
-    instants = studio.instants(stretch, times_us) if pace.overlaid or renderer.snowfall else []
+    instants = studio.instants(stretch, times_us) if pace.layers or renderer.snowfall else []
 
     overlays = studio.pool.lend(1)
-    if pace.overlaid:
-        overlays = studio.pool.lend_planes(len(shares), OVERLAY_PLANES * size)
-        for step in range(first, len(shares)):
-            nearer = keys[2 * step > pace.steps]
-            renderer.overlay(instants[step], quality, nearer, overlays.array, step)
+    if pace.layers:
+        overlays = studio.pool.lend_planes(len(cameras), OVERLAY_PLANES * size)
+        starts = np.linspace(first, len(shares), pace.layers, endpoint=False).astype(int).tolist()
+        for start, stop in itertools.pairwise([*starts, len(cameras)]):
+            nearer = keys[start + stop > len(cameras)]
+            renderer.overlays(instants, range(start, stop), quality, nearer, overlays.array)
 
     luminance = studio.pool.lend_planes(len(cameras), size)
     nearness = (
@@ -72,8 +77,7 @@ def span_between(
         overlays.array,
         steps.array,
         first,
-        pace.steps,
-        beyond,
+        len(cameras) - 1,
         luminance.array,
         nearness.array,
     )

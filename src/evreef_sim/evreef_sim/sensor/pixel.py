@@ -7,18 +7,24 @@ from typing import NamedTuple
 
 from evreef_sim.compute.maths import clamp, exp, log, normal, scramble, uniform
 from evreef_sim.compute.ops import (
+    LEAD,
+    SPARE,
     Array,
     Index,
     Int,
     Mask,
     Real,
     any_of,
+    first,
     law,
     maximum,
+    maybe_any_of,
     minimum,
+    packed,
+    prefetch,
     put,
-    put2,
-    slot_in,
+    put_row2,
+    reserve,
     sqrt,
     take,
     to_int,
@@ -106,9 +112,10 @@ def _crossing(rise: Real, slope: Real, bend: Real, rising: Mask) -> Real:
 
 @law
 def _emit(out: Output, fires: Mask, address: Int, t_us: Real) -> None:
-    if any_of(fires):
-        slot = slot_in(len(out.events) >> 1, out.counter, 0, fires)
-        put2(out.events, 2 * slot, (address, minimum(to_int(t_us), out.last_us)))
+    if maybe_any_of(fires):
+        slot, whole_us = reserve(out.counter, 0, fires), minimum(to_int(t_us), out.last_us)
+        if 0 <= first(slot) <= (len(out.events) >> 1) - SPARE:
+            put_row2(out.events, slot, (packed(fires, address), packed(fires, whole_us)))
 
 
 @law
@@ -159,6 +166,7 @@ def fire(
     for step in range(1, step_count + 1):
         start_us, span_us = times_us[step - 1], times_us[step] - times_us[step - 1]
         before, start, now = now, sensed, coming
+        prefetch(luminance, at + (step * size + LEAD))
         sensed, drift, hot, rate, bend = now, now * 0.0, now * 0.0, now * 0.0, now * 0.0
         if step < step_count or circuit.is_curved:
             coming = _brightness(circuit, luminance, at + (step + 1) * size)
@@ -178,12 +186,15 @@ def fire(
         slope = end - start - bend
         turns = slope * (slope + 2.0 * bend) < 0.0
         peak = where(turns, start - 0.25 * slope * slope / where(turns, bend, 1.0), end)
+        is_first = True
         while True:
             goal = where((peak >= level + on) | (peak <= level - off), peak, end)
             rising = goal >= level + on
             crosses = rising | (goal <= level - off)
-            if not any_of((crosses | (wait < expected)) & (address >= 0)):
+            due = (crosses | (wait < expected)) & (address >= 0)
+            if not (maybe_any_of(due) if is_first else any_of(due)):
                 break
+            is_first = False
             peak, target = goal, where(rising, level + on, level - off)
             share = where(crosses, _crossing(target - start, slope, bend, rising), 2.0)
             flags = where(rising, 1, 0)

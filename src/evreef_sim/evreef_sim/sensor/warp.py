@@ -4,8 +4,9 @@ At each step a pixel's ray is carried into both keys by the camera's exact pose 
 there one step earlier. The two luminances are cross-faded, and moving bodies are laid over them.
 """
 
-from evreef_sim.compute.maths import Affine, affine_at, clamp, mix, transform
+from evreef_sim.compute.maths import Affine, affine_at, clamp, minus, mix, plus, transform
 from evreef_sim.compute.ops import (
+    LEAD,
     Array,
     Index,
     Real,
@@ -15,54 +16,60 @@ from evreef_sim.compute.ops import (
     law,
     maximum,
     minimum,
+    prefetch,
     put,
     take,
-    take4,
+    take2,
     to_int,
     where,
 )
-from evreef_sim.render.canvas import Canvas, Pixels, window_of
-from evreef_sim.render.layers import OVERLAY_PLANES, SLOPE_SHARE
+from evreef_sim.render.canvas import Canvas, Pixels
+from evreef_sim.render.keys import SLOPE_SHARE, luminance_of, nearness_of
+from evreef_sim.render.layers import OVERLAY_PLANES
 
 # A row of the table of steps. The first two are matrices from the camera to each key's entries.
-EARLIER, LATER, FADE, STEP_SIZE = 0, 12, 24, 25
+EARLIER, LATER, FADE, ON_ENTRIES, STEP_SIZE = 0, 12, 24, 25, 26
+MEAN_BLUR = 0.2  # In entries: linear interpolation adds a variance of 1/6, and cross-fading more.
 
 
 @law
-def _catmull_rom(t: Real) -> tuple[Real, Real, Real, Real]:
-    """Weights of four entries around a point. Linear ones would blunt thin branches."""
-    bend = 0.5 * t * (t - 1.0)
-    before, after = bend - bend * t, bend * t
-    return before, 1.0 - t - 2.0 * before + after, t + before - 2.0 * after, after
+def _place(m: Affine, ray: Vec, nearness: Real) -> Vec:
+    """Where a ray's point lies among a key's entries, and its depth there over its depth here."""
+    x, y, z = transform(m, ray, nearness)
+    inverse = 1.0 / maximum(z, 1e-3)
+    return x * inverse, y * inverse, z
 
 
 @law
-def _weighted(values: tuple, weights: tuple) -> Real:
-    a, b, c, d = values
-    return a * weights[0] + b * weights[1] + c * weights[2] + d * weights[3]
+def _read(key: Array, canvas: Canvas, place: Vec) -> Vec:
+    """Luminance, the nearness there as the camera has it now, and how far to trust them."""
+    (x, y, z), width, height = place, 2 * canvas.columns, 2 * canvas.rows
+    room = minimum(minimum(x, y) - 2.0, minimum(width - 7.0 - x, height - 7.0 - y))
+    x, y = clamp(x, 2.0, width - 7.01), clamp(y, 2.0, height - 7.01)
+    index, right = to_int(y) * width + to_int(x), x - floor(x)
+    (a, b), (c, d) = take2(key, index), take2(key, index + width)
+    upper = mix(luminance_of(a), luminance_of(b), right)
+    lower = mix(luminance_of(c), luminance_of(d), right)
+    nearness = nearness_of(a) * clamp(z, 0.1, 10.0)
+    return mix(upper, lower, y - floor(y)), nearness, clamp(room, 1e-4, 1.0)
 
 
 @law
 def _seen_in(key: Array, canvas: Canvas, m: Affine, ray: Vec, nearness: Real) -> Vec:
-    """Luminance, the nearness there as the camera has it now, and how far to trust them."""
-    x, y, z = transform(m, ray, nearness)
-    inverse = 1.0 / maximum(z, 1e-3)
-    x, y = x * inverse, y * inverse
-    columns, right, bottom = canvas.columns, canvas.columns - 4.01, canvas.rows - 5.01
-    room = minimum(minimum(x - 2.0, right - x), minimum(y - 3.0, bottom - y))
-    trust = clamp(2.0 * room, 1e-4, 1.0)
-    x, y = clamp(x, 2.0, right), clamp(y, 3.0, bottom)
-    index, across = to_int(y) * columns + to_int(x), _catmull_rom(x - floor(x))
-    rows = (
-        _weighted(take4(key, index - (columns + 1)), across),
-        _weighted(take4(key, index - 1), across),
-        _weighted(take4(key, index + (columns - 1)), across),
-        _weighted(take4(key, index + (2 * columns - 1)), across),
-    )
-    nearest = take(key, index + columns * canvas.rows) * clamp(z, 0.1, 10.0)
-    # The cubic may undershoot beside a bright edge, which the logarithm would make much of.
-    least = 0.5 * minimum(rows[1], rows[2])
-    return maximum(_weighted(rows, _catmull_rom(y - floor(y))), least), nearest, trust
+    return _read(key, canvas, _place(m, ray, nearness))
+
+
+@law
+def _softened(key: Array, canvas: Canvas, now: Vec, then: Vec) -> Vec:
+    """For a key at its own time, when pixels fall right on its entries.
+
+    They would be sharper than at any other step, and fire in a bunch. So they are blurred along
+    their motion as much as reading between entries does on average.
+    """
+    dx, dy, _ = minus(then, now)
+    step = clamp(dx, -MEAN_BLUR, MEAN_BLUR), clamp(dy, -MEAN_BLUR, MEAN_BLUR), dx * 0.0
+    ahead, behind = _read(key, canvas, plus(now, step)), _read(key, canvas, minus(now, step))
+    return 0.5 * (ahead[0] + behind[0]), maximum(ahead[1], behind[1]), ahead[2]
 
 
 @law
@@ -72,6 +79,7 @@ def _overlaid(
     """Luminance and nearness with one overlay on top."""
     at = at + OVERLAY_PLANES * slot * size
     cover = take(overlays, at)
+    prefetch(overlays, at + LEAD)
     if not any_of(cover > 0.0):
         return behind, near
     own = take(overlays, at + 2 * size)
@@ -91,24 +99,28 @@ def warp(
     steps: Array,
     first_step: int,
     last_step: int,
-    beyond: int,
     luminance: Array,
     nearness: Array,
 ) -> None:
     """Fill a plane of `luminance` for each step. Step 0 is at the earlier key's own time.
 
     `nearness` is filled likewise. It and `overlays` have just one element when they are not wanted.
-    Steps `beyond` the last keep its overlay.
     """
     size, ray = len(pixels.x), (take(pixels.x, at), take(pixels.y, at), 1.0)
-    near = ahead = take(earlier, window_of(pixels, canvas, at)[0] + canvas.columns * canvas.rows)
-    for step in range(first_step, last_step + 1 + beyond):
+    start = affine_at(steps, EARLIER)
+    near = ahead = _seen_in(earlier, canvas, start, ray, ray[0] * 0.0)[1]
+    if abs(start[3]) + abs(start[7]) > 0.01:  # A relit key was seen from elsewhere.
+        near = ahead = _seen_in(earlier, canvas, start, ray, near)[1]
+    for step in range(first_step, last_step + 1):
         row, zero = step * STEP_SIZE, near * 0.0
         a = b = (zero, zero, zero)
         fade = steps[row + FADE]
         if fade < 1.0:
             a = _seen_in(earlier, canvas, affine_at(steps, row + EARLIER), ray, ahead)
-        if fade > 0.0 or any_of(a[2] < 1.0):
+        if steps[row + ON_ENTRIES] > 0.0:
+            then = _place(affine_at(steps, row + STEP_SIZE + LATER), ray, ahead)
+            b = _softened(later, canvas, _place(affine_at(steps, row + LATER), ray, ahead), then)
+        elif fade > 0.0 or any_of(a[2] < 1.0):
             b = _seen_in(later, canvas, affine_at(steps, row + LATER), ray, ahead)
         if fade >= 1.0 and any_of(b[2] < 1.0):
             a = _seen_in(earlier, canvas, affine_at(steps, row + EARLIER), ray, ahead)
@@ -123,7 +135,8 @@ def warp(
         ahead = where(abs(change) < SLOPE_SHARE * near, near + change, near)
         front = near
         if len(overlays) > 1:
-            value, front = _overlaid(overlays, at, size, minimum(step, last_step), value, near)
+            value, front = _overlaid(overlays, at, size, step, value, near)
         put(luminance, at + step * size, value)
+        prefetch(luminance, at + (step * size + LEAD))
         if len(nearness) > 1:
             put(nearness, at + step * size, front)
