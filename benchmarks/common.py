@@ -35,11 +35,15 @@ class Run(NamedTuple):
         return np.array(masks)[np.searchsorted(starts, events.t, "right") - 1, events.y, events.x]
 
 
-def run(stage=None, flight=None, threads=None, **options):
-    """A whole take in memory. `stage` is a `Scene` in place of the one that the options name."""
+def run(stage=None, flight=None, threads=None, start_s=0, **options):
+    """A take in memory, from `start_s` on.
+
+    `stage` is a `Scene` in place of the one that the options name.
+    """
     settings = read_settings(**options)
     take = Take(settings, threads=threads or usable_cores(), scene=stage, flight=flight)
-    stretches = list(take.record())
+    flown = (stretch for stretch in take.stretches() if stretch.start_us >= start_s * 1e6)
+    stretches = list(take.simulator.record(flown))
     return Run(stretches, Events.concatenate(s.events for s in stretches), take)
 
 

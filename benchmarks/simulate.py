@@ -1,6 +1,6 @@
 """The simulator's speed, fidelity and footprint as Markdown tables, on seeds it was not tuned on.
 
-python benchmarks/simulate.py [speed|scaling|fidelity|plane|footprint]...
+python benchmarks/simulate.py [speed|scaling|limit|fidelity|plane|footprint]...
 """
 
 import json
@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -17,12 +18,17 @@ from common import hardware, pairing, run, speed
 from scipy.ndimage import maximum_filter, minimum_filter
 
 from evreef.builtin import builtin_scene
+from evreef.simulate import Recording
 from evreef_data import Sequence
+from evreef_data.cores import usable_cores
 from evreef_data.poses import Trajectory
+from evreef_data.writer import SequenceWriter
 from evreef_scene.clearance import build_obstacles, ranges
 from evreef_sim.fidelity import half_pixel_us, pair_events
+from evreef_sim.pacing import pace_of
+from evreef_sim.quality import QUALITIES
 
-SEEDS = (201, 202, 203, 204, 205, 206)
+SEEDS = (301, 302, 303, 304, 305, 306)
 VIEWS = [(scene, camera) for scene in ("reef", "rocky") for camera in ("down", "front")]
 EVERYTHING = {"fish": True, "caustics": True, "snow": True, "sensor": "davis346"}
 
@@ -55,16 +61,61 @@ def speed_table():
 
 def scaling_table():
     options = {"seed": SEEDS[0], "duration_s": 6}
-    header("Reef", "One core", "Two cores", "1280x720", "Ten times the corals")
-    crowded = {"clusters": 550, "size_m": 76}
+    header("Reef", "One core", "Two cores", "1280x720", "Ten times the corals", "On the same area")
     for camera in ("down", "front"):
         cores = os.sched_getaffinity(0)
         os.sched_setaffinity(0, {min(cores)})
         alone = speed(1, camera=camera, **options)
         os.sched_setaffinity(0, cores)
         large = speed(camera=camera, seed=SEEDS[0], duration_s=1, sensor_size=(1280, 720))
-        rates = alone, speed(2, camera=camera, **options), large
-        row(camera, *(f"{r:.2f}" for r in (*rates, speed(camera=camera, reef=crowded, **options))))
+        rates = [alone, speed(2, camera=camera, **options), large]
+        for reef in ({"clusters": 550, "size_m": 76}, {"clusters": 550}):
+            rates.append(speed(camera=camera, reef=reef, **options))
+        row(camera, *(f"{rate:.2f}" for rate in rates))
+
+
+def copy_rate():
+    """Bytes read plus written in a second, by all cores, between buffers as large as a raster."""
+    pairs = [np.ones((2, 12 << 20), np.uint8) for _ in range(usable_cores())]
+    started = time.perf_counter()
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda pair: [np.copyto(*pair) for _ in range(300)], pairs))
+    return 300 * sum(pair.nbytes for pair in pairs) / (time.perf_counter() - started)
+
+
+def writing_s(take):
+    """CPU time to store a take that is already in memory."""
+    with tempfile.TemporaryDirectory() as folder:
+        started = time.process_time()
+        with SequenceWriter(Path(folder) / "run", take.take.camera, copy=False) as writer:
+            recording = Recording(writer, take.take.settings, take.take.flight.step_s)
+            for recorded in take.stretches:
+                recording.add(recorded)
+            recording.finish(take.take.simulator)
+        return time.process_time() - started
+
+
+def limit_table():
+    """What two cores could reach if all arithmetic were free."""
+    names = "MB streamed a frame", "Copying (GB/s)", "Writing (core-ms a frame)", "Limit", "Ours"
+    header("Reef", *names, "Share")
+    for camera in ("down", "front"):
+        options = {"camera": camera, "seed": SEEDS[0], "duration_s": 6}
+        take = run(**options)
+        studio = take.take.studio
+        paces = [
+            pace_of(studio, QUALITIES["default"], s.stretch, (s.start.depth, s.end.depth))
+            for s in take.stretches
+        ]
+        # Words for each cell of a key. Its 8 of samples are wiped, drawn (read and written) and
+        # sorted; 5 of cells and 4 of entries are written and read, the entries from both sides.
+        key = 4 * studio.canvas.columns * studio.canvas.rows * (4 * 8 + 2 * 5 + 3 * 4)
+        step = 2 * 4 * len(studio.pixels.x)
+        streamed = np.mean([pace.keys * (key + (pace.steps + 1) * step) for pace in paces])
+        rate, writing = copy_rate(), writing_s(take) / len(paces)
+        limit, ours = 0.05 / (streamed / rate + writing / usable_cores()), speed(**options)
+        figures = f"{streamed / 1e6:.0f}", f"{rate / 1e9:.0f}", f"{writing * 1e3:.1f}"
+        row(camera, *figures, f"{limit:.1f}", f"{ours:.2f}", f"{ours / limit:.0%}")
 
 
 def near_edges(stretch):
@@ -108,7 +159,11 @@ def low_pass(seed, speed_m_s=0.85, duration_s=0.15):
 
 def fidelity_table():
     def cases(count, duration_s=0.25, **options):
-        return [{"seed": seed, "duration_s": duration_s, **options} for seed in SEEDS[:count]]
+        """Each seed at another point of its flight."""
+        return [
+            {"seed": seed, "start_s": start_s, "duration_s": start_s + duration_s, **options}
+            for seed, start_s in zip(SEEDS[:count], (2, 5, 8, 0, 11, 14), strict=False)
+        ]
 
     def on_fish(stretch):
         return np.maximum(stretch.start.instances, stretch.end.instances) > still_bodies
@@ -120,7 +175,7 @@ def fidelity_table():
     path = low_pass(SEEDS[0])
     fidelity_row(
         "0.85 m/s, 0.5 m above corals",
-        cases(1, 0.15),
+        [{"seed": SEEDS[0], "duration_s": 0.15}],
         make=lambda: {"flight": plane.flight_along(path)},
     )
     for effect in ("caustics", "snow"):
@@ -185,5 +240,5 @@ def footprint_table():
 
 if __name__ == "__main__":
     print(hardware())
-    for section in sys.argv[1:] or ("speed", "scaling", "fidelity", "plane", "footprint"):
+    for section in sys.argv[1:] or ("speed", "scaling", "limit", "fidelity", "plane", "footprint"):
         globals()[f"{section}_table"]()

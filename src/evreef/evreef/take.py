@@ -208,9 +208,10 @@ class Take:
         self.settings = filled_in(settings, self.camera, pixels, given, conditions, fish)
 
     def record(self) -> Generator[Recorded, None, None]:
-        return self.simulator.record(self._stretches())
+        return self.simulator.record(self.stretches())
 
-    def _stretches(self) -> Iterator[Stretch]:
+    def stretches(self) -> Iterator[Stretch]:
+        """Flies the take, which can be done once."""
         last_us, flown_us = round(self.duration_s * US_PER_S), 0
         times = frame_times_us(self.duration_s, self.settings.frame_hz)
         frames_at_once = max(int(FLOWN_AT_ONCE_US * self.settings.frame_hz / US_PER_S), 1)
