@@ -61,7 +61,7 @@ def speed_table():
 
 def scaling_table():
     options = {"seed": SEEDS[0], "duration_s": 6}
-    header("Reef", "One core", "Two cores", "1280x720", "Ten times the corals", "On the same area")
+    header("Reef", "One core", "Two cores", "1280x720", "Ten times the corals")
     for camera in ("down", "front"):
         cores = os.sched_getaffinity(0)
         os.sched_setaffinity(0, {min(cores)})
@@ -69,8 +69,7 @@ def scaling_table():
         os.sched_setaffinity(0, cores)
         large = speed(camera=camera, seed=SEEDS[0], duration_s=1, sensor_size=(1280, 720))
         rates = [alone, speed(2, camera=camera, **options), large]
-        for reef in ({"clusters": 550, "size_m": 76}, {"clusters": 550}):
-            rates.append(speed(camera=camera, reef=reef, **options))
+        rates.append(speed(camera=camera, reef={"clusters": 550, "size_m": 76}, **options))
         row(camera, *(f"{rate:.2f}" for rate in rates))
 
 

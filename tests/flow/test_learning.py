@@ -139,7 +139,7 @@ def test_training_lowers_the_error(data, tmp_path):
 
 
 def test_the_papers_recipe_lowers_its_photometric_loss(data, tmp_path):
-    train(tiny("paper", steps=250, bins=2, checkpoints=5), data, tmp_path / "run", device="cpu")
+    train(tiny("paper", steps=250, checkpoints=5), data, tmp_path / "run", device="cpu")
     with (tmp_path / "run" / "log.csv").open() as file:
         _, first, *_, last = csv.DictReader(file)
     assert float(last["loss"]) < 0.95 * float(first["loss"])
@@ -179,6 +179,38 @@ def test_the_command(data, tmp_path, evreef):
     predict("--weights", run / "checkpoint.safetensors", refused="not weights")
     predict("--weights", run / "weights.safetensors")
     evreef("train", "best", "--data", run, "-o", tmp_path / "x", refused="holds no sequence")
+
+
+def test_training_starts_from_given_weights(data, tmp_path, evreef):
+    start = partial(evreef, "train", "paper", "--data", data, "-o", tmp_path / "run", "--steps", 1)
+    start("--weights", tmp_path / "none", refused="none: no such file")
+    start("--weights", network.SHIPPED_WEIGHTS, "--crop", 32, "--batch", 1)
+    with (tmp_path / "run" / "log.csv").open() as file:
+        first = next(csv.DictReader(file))
+    assert float(first["AEE"]) < 0.25 * float(first["zero_flow_AEE"])
+
+
+def test_weights_without_the_newer_settings_load(tmp_path):
+    import safetensors.torch
+
+    layers = network.build(NetworkConfig("convgru", 2, 5)).state_dict()
+    assert layers["head.0.weight"].shape[1] == 2
+    assert "ups.0.1.weight" in layers
+    header = {"network": '{"architecture": "convgru", "width": 2, "bins": 5}'}
+    tensors = {name: value.contiguous() for name, value in layers.items()}
+    safetensors.torch.save_file(tensors, tmp_path / "w", header)
+    assert not network.load_weights(tmp_path / "w")[0].refines
+
+
+def test_flicker_adds_whole_events_and_keeps_the_labels():
+    pool = torch.zeros(1, 40, 40, 11, dtype=torch.half)
+    pool[..., 8:] = torch.tensor([1.5, -2, 2])
+    recipe = Recipe(augment=AugmentConfig(flips=False, flicker=1), batch=32)
+    torch.manual_seed(0)
+    inputs, labels = draw_batch(pool, recipe)
+    assert (inputs == inputs.round()).all()
+    assert 0.01 < (inputs != 0).float().mean() < 0.5
+    assert (labels.permute(0, 2, 3, 1) == pool[..., 8:]).all()
 
 
 def test_the_shipped_weights_are_small():
