@@ -171,10 +171,10 @@ def fidelity_table():
     for scene, camera in VIEWS:
         count = {"down": 3, "front": 6}[camera] if scene == "reef" else 1
         fidelity_row(f"{scene}, {camera}", cases(count, scene=scene, camera=camera))
-    path = low_pass(SEEDS[0])
+    path = low_pass(SEEDS[1])
     fidelity_row(
         "0.85 m/s, 0.5 m above corals",
-        [{"seed": SEEDS[0], "duration_s": 0.15}],
+        [{"seed": SEEDS[1], "duration_s": 0.15}],
         make=lambda: {"flight": plane.flight_along(path)},
     )
     for effect in ("caustics", "snow"):
