@@ -50,7 +50,7 @@ QUALITIES: dict[str, Quality] = {
         overlay_px=2,
     ),
     "default": Quality(
-        shading=_shading(0.6, 0.05, 4, (3, 1e6, 0.65), (3, 1e6, 0.85), (4, 1e6, 0.85)),
+        shading=_shading(1.2, 0.15, 4, (3, 1e6, 0.65), (3, 1e6, 0.85), (4, 1e6, 0.85)),
         quantile=0.95,
         probe_stride_px=6,
         step_px=0.6,

@@ -100,7 +100,10 @@ class Studio:
         light = daylight(scene.sun, conditions)
         self._to_sun = np.array(light.to_sun, np.float64)
         self.stage = Stage(
-            attributes=self.device.upload(world.attributes),
+            # A device's own arrays are aligned, so that each row lies in one cache line.
+            attributes=self.device.upload(
+                world.attributes, self.device.zeros(world.attributes.size)
+            ),
             pose_of_run=self.geometry.pose_of_run,
             first_moving=world.moving.start,
             atlas=self._placed(world.atlas),

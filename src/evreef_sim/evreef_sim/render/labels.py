@@ -15,6 +15,7 @@ from evreef_sim.compute.ops import (
     from_bits,
     law,
     maximum,
+    prefetch,
     put,
     take,
     take16,
@@ -108,6 +109,7 @@ def _hidden(
     left = to_int(clamp(2.0 * x - 0.5, 0.0, 2 * canvas.columns - 2.0))
     top = to_int(clamp(2.0 * y - 0.5, 0.0, 2 * canvas.rows - 2.0))
     limit = nearness + 0.5 * slope  # The point's own surface differs that much at the samples.
+    prefetch(samples.nearness, 4 * (((top >> 1) + 2) * canvas.columns + (left >> 1)))
     by_all, by_one = x == x, x < x
     for corner in range(4):
         i, j = left + (corner & 1), top + (corner >> 1)

@@ -135,10 +135,12 @@ def shade(
     if first(at) >= counters[which]:
         return
     if first(at) + 3 * WIDTH <= counters[which]:
+        prefetch(items, at + 6 * WIDTH)
         prefetch(triangles, 4 * cell_of(canvas, take(items, at + 2 * WIDTH)))
-        coming = 16 * take(triangles, 4 * cell_of(canvas, take(items, at + WIDTH)) + 3)
-        prefetch(records, coming)
-        prefetch(stage.attributes, coming)
+        coming = take4(triangles, 4 * cell_of(canvas, take(items, at + WIDTH)))
+        for sample in range(0 if which > CELLS else 3, 4, 3):
+            prefetch(records, 16 * coming[sample])
+            prefetch(stage.attributes, 16 * coming[sample])
     item = where(at < counters[which], take(items, at), items[first(at)])
     left_edge, top, cell = to_real(item & 0xFFFF), to_real(item >> 16), cell_of(canvas, item)
     middle = 1.0 if which == PIXELS else 0.5
