@@ -61,15 +61,21 @@ def speed_table():
 
 def scaling_table():
     options = {"seed": SEEDS[0], "duration_s": 6}
-    header("Reef", "One core", "Two cores", "1280x720", "Ten times the corals")
+    sizes = "1280x720, same flight", "1280x720, same px/s"
+    header("Reef", "One core", "Two cores", *sizes, "Ten times the corals")
+    large = {"seed": SEEDS[0], "duration_s": 2, "sensor_size": (1280, 720)}
     for camera in ("down", "front"):
         cores = os.sched_getaffinity(0)
         os.sched_setaffinity(0, {min(cores)})
         alone = speed(1, camera=camera, **options)
         os.sched_setaffinity(0, cores)
-        large = speed(camera=camera, seed=SEEDS[0], duration_s=1, sensor_size=(1280, 720))
-        rates = [alone, speed(2, camera=camera, **options), large]
-        rates.append(speed(camera=camera, reef={"clusters": 550, "size_m": 76}, **options))
+        rates = [
+            alone,
+            speed(2, camera=camera, **options),
+            speed(camera=camera, **large),
+            speed(camera=camera, flight={"image_widths_per_s": 80 / 1280}, **large),
+            speed(camera=camera, reef={"clusters": 550, "size_m": 76}, **options),
+        ]
         row(camera, *(f"{rate:.2f}" for rate in rates))
 
 
