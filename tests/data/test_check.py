@@ -4,8 +4,9 @@ import h5py
 import numpy as np
 import pytest
 
-from evreef_data import Events, Window
+from evreef_data import Events, SequenceWriter, Window
 from evreef_data.check import check
+from evreef_data.sequence import PACKET_EVENTS
 from evreef_data.transforms import InjectNoise
 
 
@@ -113,3 +114,12 @@ def test_damaged_and_missing_chunks_are_found(scene_path, tmp_path):
 @pytest.mark.parametrize("name", ["plain", "offset_cov"])
 def test_the_loose_indexes_of_ewiz_pass(public_data, name):
     assert kinds(public_data / "ewiz" / name) == set()
+
+
+def test_equal_times_across_two_packets_are_no_fault(tmp_path):
+    t_us = np.concatenate([np.full(PACKET_EVENTS - 2, 500), np.full(4, 1000), [2000, 2000]])
+    zeros = np.zeros(len(t_us), int)
+    with SequenceWriter(tmp_path / "seq", (4, 4)) as writer:
+        writer.add_events(Events(zeros, zeros, t_us, zeros > 0))
+    report = check(tmp_path / "seq")
+    assert report["ok"], report

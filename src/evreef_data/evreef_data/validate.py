@@ -79,8 +79,9 @@ def _events(sequence: Sequence, progress: Progress) -> Iterator[Problem]:
             yield Problem("order", f"{name}: events are out of time order at event {at}")
         previous_us = int(events.t[-1])
         # Entries for the milliseconds that begin before this packet's last event.
-        until = max(ms, -((stream.offset_us - previous_us) // US_PER_MS))
-        if until > len(stream.table):
+        # An entry at the packet's very last time belongs to it: the next may start with that time.
+        until = max(ms, (previous_us - stream.offset_us) // US_PER_MS + 1)
+        if previous_us - stream.offset_us > US_PER_MS * len(stream.table):
             yield Problem("index", f"{stream.table.label} ends before the events do")
         for row, entries, edges in _table_blocks(stream.table, stream.offset_us, ms, until):
             exact = first + np.searchsorted(events.t, edges)
@@ -88,7 +89,7 @@ def _events(sequence: Sequence, progress: Progress) -> Iterator[Problem]:
         ms = until
         progress(len(events) * stream.t.dtype.itemsize)
     for row, entries, edges in _table_blocks(stream.table, stream.offset_us, ms, len(stream.table)):
-        exact = np.where(edges > previous_us, len(stream), stream.index_at(previous_us))
+        exact = np.full(len(edges), len(stream))
         yield from _wrong_entries(sequence, stream.table, row, entries, edges, exact)
 
 
