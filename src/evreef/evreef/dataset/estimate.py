@@ -10,12 +10,12 @@ USUAL_SIZE_PX, USUAL_FRAME_HZ, USUAL_THRESHOLD, USUAL_WIDTHS_PER_S = (346, 260),
 
 # At the usual settings, on one core of an AMD EPYC.
 SETUP_S = 1.0
-CORE_S_PER_S = 0.7
+CORE_S_PER_S = 0.43
 EVENT_BYTES_PER_S = 8e6
 FRAME_BYTES_PER_PX = {"gray": 1.0, "flow": 1.5, "colour": 2.0, "depth": 2.5, "instances": 0.1}
 
-QUALITY_COST = {"draft": 0.5, "default": 1.0, "reference": 150.0}
-EFFECT_COST = {"fish": 1.0, "caustics": 1.0, "snow": 0.2, "lamps": 0.2}
+QUALITY_COST = {"draft": 0.8, "default": 1.0, "reference": 250.0}
+EFFECT_COST = {"fish": 1.1, "caustics": 0.6, "snow": 0.2, "lamps": 0.2}
 CAUSTICS_EVENTS = 1.5
 
 
