@@ -51,7 +51,16 @@ def command(
     if name.lower() in ("best", "paper"):
         path = share_dir() / "config" / "training" / f"{name.lower()}.yaml"
     recipe = read_recipe(path, **options)
-    report = train(recipe, data, output, weights=weights, device=device, resume=resume, force=force, progress=True)
+    report = train(
+        recipe,
+        data,
+        output,
+        weights=weights,
+        device=device,
+        resume=resume,
+        force=force,
+        progress=True,
+    )
     summary = f"Wrote {report['weights']}: {report['step']:,} steps in {report['seconds']:.0f} s"
     if report["AEE"] is not None:
         summary += (
