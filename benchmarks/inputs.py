@@ -13,20 +13,9 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from recordings import FRAME_US, RECORDINGS, SEED, SIZE, events
 
 from evreef_data.events import Events
-
-SEED, SIZE, FRAME_US, EVENTS_PER_S = 401, (346, 260), 50_000, 2_400_000
-
-
-def events(count, start_us=0):
-    rng, count = np.random.default_rng([SEED, start_us]), int(count)
-    t = start_us + np.sort(rng.integers(count * 10**6 // EVENTS_PER_S, size=count))
-    return Events(*(rng.integers(side, size=count) for side in SIZE), t, rng.random(count) < 0.5)
-
-
-def packets(millions):
-    return (events(10**6, i * 10**12 // EVENTS_PER_S) for i in range(int(millions)))
 
 
 def sides(times):
@@ -89,30 +78,10 @@ def bag(path, seconds):
     write_bag(path, stretches, round(2 * seconds), bridge=False, frames=True)
 
 
-def evt2(x, y, t, p):
-    firsts = np.flatnonzero(np.diff(t >> 6, prepend=-1))
-    return np.insert(p << 28 | (t & 63) << 22 | x << 11 | y, firsts, 8 << 28 | t[firsts] >> 6)
+def dsec(path, seconds):
+    from evreef_export.export import export
 
-
-def evt3(x, y, t, p):
-    words = 8 << 12 | t >> 12 & 0xFFF, 6 << 12 | t & 0xFFF, y, 2 << 12 | p << 11 | x
-    return np.column_stack(words).astype("<u2")
-
-
-def dat(x, y, t, p):
-    return np.column_stack((t, x | y << 14 | p << 28))
-
-
-def text(x, y, t, p):
-    rows = np.column_stack((t / 1e6, x, y, p))
-    return ("%.6f %d %d %d\n" * len(t) % tuple(rows.ravel().tolist())).encode()
-
-
-def recording(header, encode, path, millions):
-    with path.open("wb") as file:
-        file.write(header)
-        for packet in packets(millions):
-            file.write(encode(*(column.astype("<u4") for column in packet.columns)))
+    export(made(path.parent, "reef", seconds), path, "dsec")
 
 
 def seafloor(path, thousands):
@@ -145,7 +114,7 @@ def schools(path, fish):
     path.write_text(json.dumps({"fish": {"schools": both}}))
 
 
-MAKERS = {
+MAKERS = RECORDINGS | {
     "reef": simulated,
     "wide": lambda path, times: simulated(path, 0.1, sensor_size=sides(times)),
     "pool": partial(simulated, scene="pool"),
@@ -154,10 +123,7 @@ MAKERS = {
     "frames": frames,
     "prediction": prediction,
     "bag": bag,
-    "evt2_raw": partial(recording, b"% evt 2.0\n% geometry 346x260\n% end\n", evt2),
-    "evt3_raw": partial(recording, b"% evt 3.0\n% geometry 346x260\n% end\n", evt3),
-    "events_dat": partial(recording, b"% Version 2\n% geometry 346x260\n\0\x08", dat),
-    "events_txt": partial(recording, b"346 260\n", text),
+    "dsec": dsec,
     "seafloor_obj": seafloor,
     "reef_scn": scene,
     "poses_tum": poses,
@@ -174,7 +140,7 @@ def made(data, kind, n):
 
 
 def prepared(n, setup, call):
-    names = {**globals(), "n": n}
+    names = {**globals(), "n": n, "events": events}
     exec(setup, names)
     return partial(exec, compile(call, "call", "exec"), names)
 
@@ -187,7 +153,8 @@ def time_call(usual, timed):
     if timed != usual:
         del work
         work = prepared(*timed)
-    while sum(times) < 0.1:
+        work()
+    while sum(times) < 0.1 or (len(times) < 3 and sum(times) < 3):
         times += [timeit.timeit(work, gc.enable, number=1)]
     return answered, statistics.median(times)
 

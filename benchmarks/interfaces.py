@@ -2,6 +2,7 @@
 
 python benchmarks/interfaces.py [--data DIR] [ROW]...
 
+The player needs a display, such as `xvfb-run` gives.
 A ROW is the start of a row's name. In the tables below, {n} is the size, {out} a new path, {wxh} a
 sensor with n times the usual pixels, and any other {name} an input of size n from inputs.py.
 """
@@ -72,6 +73,13 @@ COMMANDS = [
     Row("convert, EVT 3", 5, "M events", "convert {evt3_raw} -o {out}"),
     Row("convert, DAT", 5, "M events", "convert {events_dat} -o {out}"),
     Row("convert, text", 1, "M events", "convert {events_txt} -o {out}", baseline=("np.loadtxt", "import numpy; numpy.loadtxt('{events_txt}', skiprows=1)")),
+    Row("convert, AEDAT 4", 5, "M events", "convert {events_aedat4} -o {out}"),
+    Row("convert, ROS 1 bag", 5, "M events", "convert {ros1_bag} -o {out}"),
+    Row("convert, EVT 3 bag", 5, "M events", "convert {packets} -o {out}"),
+    Row("convert, MVSEC", 2, "M events, with labels", "convert {mvsec}/a_data.hdf5 -o {out}"),
+    Row("convert, UEOF", 2, "M events, with labels", "convert {ueof} -o {out}"),
+    Row("convert, BlinkFlow", 2, "M events, with labels", "convert {blinkflow} -o {out}"),
+    Row("convert, DSEC", 3, "s", "convert {dsec} -o {out}"),
     Row("convert, bag", 2, "s", "convert {bag} -o {out}"),
     Row("convert, sequence", 3, "s", "convert {reef} -o {out} --flow-scale 1 -1"),
     Row("convert --to dsec", 3, "s", "convert {reef} -o {out} --to dsec"),
@@ -120,6 +128,7 @@ CALLS = [
     Row("transforms.Compose", 1, PIXELS, "t(w)", WINDOW + "from evreef_data.transforms import *; t = Compose([FlipHorizontal(), Rotate((-10, 10)), RandomCrop(256, 256), TimeReversal(), InjectNoise(1), DropEvents(0.1)], seed=0)"),
     Row("WindowDataset", 1, "s", "d = WindowDataset('{reef}', duration_us=50_000); [d[i] and None for i in range(len(d))]", "from evreef_data.torch_dataset import *"),
     Row("Film", 1, PIXELS, "Film(s, ['overlay', 'arrows', 'volume'])[0]", "from evreef_data.film import *; s = Sequence('{wide}')"),
+    Row("Player", 1, PIXELS + "; one picture", "p.seek(1 - p.index); p.root.update()", "from evreef_data.player import *; from evreef_data import Sequence; p = Player(Film(Sequence('{wide}')))"),
     Row("read_tum", 45, "s at 300 Hz", "read_tum('{poses_tum}')", "from evreef_data.poses import *", ("np.loadtxt", "np.loadtxt('{poses_tum}')")),
     Row("read_mesh", 70, "k triangles", "read_mesh('{seafloor_obj}')", "from evreef_scene.meshes import *", ("trimesh", "import trimesh; trimesh.load_mesh('{seafloor_obj}', process=False)")),
     Row("load_scene", 300, "corals", "load_scene('{reef_scn}')", FLOOR),
