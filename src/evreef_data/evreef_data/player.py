@@ -18,7 +18,8 @@ class Player:
 
             from PIL import ImageTk
         except ImportError:
-            raise InputError(f"the player needs Python's tkinter; {way_out}") from None
+            needed = "Python's tkinter (on Debian and Ubuntu, the package python3-tk)"
+            raise InputError(f"the player needs {needed}; or {way_out}") from None
         try:
             self.root = tk.Tk()
         except tk.TclError:
