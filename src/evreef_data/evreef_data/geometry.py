@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numba import njit
 from numpy.typing import NDArray
 
 from evreef_data.camera import Camera
@@ -132,10 +133,19 @@ def remap(
 def move_events(events: Events, table: Points, width: int, height: int) -> Events:
     """Send each event to the pixel nearest `table[:, y, x]`; drop those that leave the image."""
     events.require_inside(table.shape[2], table.shape[1])
-    pixel = events.y.astype(np.intp) * table.shape[2] + events.x
-    x, y = np.floor(table.reshape(2, -1).take(pixel, axis=1) + 0.5)
-    kept = np.flatnonzero(inside(x, y, width, height))
-    return Events(x[kept], y[kept], events.t[kept], events.p[kept])
+    return Events(*_moved(*events.columns, np.require(table, np.float32, "C"), width, height))
+
+
+@njit(cache=True, nogil=True)
+def _moved(x: Any, y: Any, t: Any, p: Any, table: Any, width: int, height: int) -> Any:
+    xs, ys, ts, ps = np.empty_like(x), np.empty_like(y), np.empty_like(t), np.empty_like(p)
+    kept = 0
+    for i in range(len(x)):
+        column, row = table[0, y[i], x[i]] + 0.5, table[1, y[i], x[i]] + 0.5
+        if 0 <= column < width and 0 <= row < height:
+            xs[kept], ys[kept], ts[kept], ps[kept] = column, row, t[i], p[i]
+            kept += 1
+    return xs[:kept], ys[:kept], ts[:kept], ps[:kept]
 
 
 def _on_image(points: Points, width: int, height: int) -> NDArray[np.bool_]:

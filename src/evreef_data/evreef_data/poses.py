@@ -161,7 +161,8 @@ def read_tum(path: Path | str, *, from_zero: bool = True) -> Trajectory:
         raise InputError(f"{path}: times must be in seconds, got {rows[:, 0].max():.0f}")
     if (np.diff(rows[:, 0]) < 0).any():
         logging.warning("%s: poses were out of time order; sorted them", path)
-    rows = np.unique(rows, axis=0)
+    if (np.diff(rows[:, 0]) <= 0).any():
+        rows = np.unique(rows, axis=0)
     if (tied := np.diff(rows[:, 0]) == 0).any():
         raise InputError(f"{path}: two different poses share the time {rows[np.argmax(tied), 0]}")
     if len(rows) < 2:

@@ -7,9 +7,18 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from evreef_data.events import Events
+from evreef_data.events import MAX_COORDINATE, Events
 
 Coordinates = NDArray[np.float32]
+
+BAND_ROWS = 8
+
+_1, _HALF = np.float32(1), np.float32(0.5)
+
+
+def in_bands(events: Events) -> Events:
+    """Ordered by bands of rows, so that work on their pixels stays in the cache."""
+    return Events(*_in_bands(*events.columns))
 
 
 def warp_events(
@@ -48,12 +57,13 @@ def event_image(
     Bilinear votes are sharpest on whole coordinates. The other kind, a quadratic B-spline, is
     equally wide wherever it falls, and that width counts towards `sigma_px`.
     """
-    points = np.array(
-        (x, y, np.ones(len(x), np.float32) if weights is None else weights), np.float32
-    )
+    columns = x, y, np.ones(len(x), np.float32) if weights is None else weights
+    xs, ys, votes = (np.require(column, np.float32, "CW") for column in columns)
+    if not xs.shape == ys.shape == votes.shape:
+        raise ValueError("x, y and the weights must have one length")
     vote, margin, variance = (_vote, 1, 0.0) if bilinear else (_vote_evenly, 2, 0.25)
     padded = np.zeros((height + 2 * margin, width + 2 * margin), np.float32)
-    vote(points[0], points[1], points[2], padded)
+    vote(xs, ys, votes, padded)
     image = np.ascontiguousarray(padded[margin:-margin, margin:-margin])
     sigma_px = math.sqrt(max(sigma_px**2 - variance, 0))
     if sigma_px > 0:
@@ -82,6 +92,7 @@ def flow_warp_loss(
     """
     height, width = flow.shape[1:]
     events.require_inside(width, height)
+    events = in_bands(events)
     if valid is not None:
         events = events[valid[events.y, events.x]]
     moved = warp_events(events, flow, start_us, end_us, reference_us)
@@ -93,33 +104,51 @@ def flow_warp_loss(
 
 
 @njit(cache=True, nogil=True)
-def _vote(xs: Any, ys: Any, weights: Any, padded: Any) -> None:
-    height, width = padded.shape
-    for i in range(len(xs)):
-        x, y = xs[i] + 1.0, ys[i] + 1.0
-        if 0 <= x < width - 1 and 0 <= y < height - 1:
-            column, row = int(x), int(y)
-            right, lower = x - column, (y - row) * weights[i]
-            upper = weights[i] - lower
-            padded[row, column] += upper - right * upper
-            padded[row, column + 1] += right * upper
-            padded[row + 1, column] += lower - right * lower
-            padded[row + 1, column + 1] += right * lower
+def _in_bands(x: Any, y: Any, t: Any, p: Any) -> Any:
+    counts = np.zeros(MAX_COORDINATE // BAND_ROWS + 1, np.uint64)
+    for row in y:
+        counts[row // BAND_ROWS] += np.uint64(1)
+    slots = np.cumsum(counts) - counts
+    xs, ys, ts, ps = np.empty_like(x), np.empty_like(y), np.empty_like(t), np.empty_like(p)
+    for i, row in enumerate(y):
+        slot = slots[row // BAND_ROWS]
+        slots[row // BAND_ROWS] = slot + np.uint64(1)
+        xs[slot], ys[slot], ts[slot], ps[slot] = x[i], row, t[i], p[i]
+    return xs, ys, ts, ps
 
 
 @njit(cache=True, nogil=True)
-def _spline(offset: float) -> tuple[float, float, float]:
-    return 0.5 * (0.5 - offset) ** 2, 0.75 - offset**2, 0.5 * (0.5 + offset) ** 2
+def _vote(xs: Any, ys: Any, weights: Any, padded: Any) -> None:
+    """Unsigned indices, here and below, spare Numba's test for negative ones."""
+    height, width = padded.shape
+    cells, step, pitch = padded.ravel(), np.uint64(1), np.uint64(width)
+    for i in range(len(xs)):
+        x, y = xs[i] + _1, ys[i] + _1
+        if 0 <= x < width - 1 and 0 <= y < height - 1:
+            column, row = np.int32(x), np.int32(y)
+            right, lower = x - np.float32(column), (y - np.float32(row)) * weights[i]
+            corner, upper = np.uint64(row) * pitch + np.uint64(column), weights[i] - lower
+            cells[corner] += upper - right * upper
+            cells[corner + step] += right * upper
+            cells[corner + pitch] += lower - right * lower
+            cells[corner + pitch + step] += right * lower
+
+
+@njit(inline="always")
+def _spline(share: Any) -> Any:
+    return _HALF * (_1 - share) ** 2, _HALF + share * (_1 - share), _HALF * share**2
 
 
 @njit(cache=True, nogil=True)
 def _vote_evenly(xs: Any, ys: Any, weights: Any, padded: Any) -> None:
     height, width = padded.shape
+    cells = padded.ravel()
     for i in range(len(xs)):
-        x, y = xs[i] + 1.5, ys[i] + 1.5
+        x, y = xs[i] + (_1 + _HALF), ys[i] + (_1 + _HALF)
         if 0 <= x < width - 2 and 0 <= y < height - 2:
-            left, top = int(x), int(y)
-            across, down = _spline(x - left - 0.5), _spline(y - top - 0.5)
+            left, top = np.int32(x), np.int32(y)
+            across, down = _spline(x - np.float32(left)), _spline(y - np.float32(top))
             for row in range(3):
                 for column in range(3):
-                    padded[top + row, left + column] += weights[i] * down[row] * across[column]
+                    cell = np.uint64((top + row) * width + left + column)
+                    cells[cell] += weights[i] * down[row] * across[column]

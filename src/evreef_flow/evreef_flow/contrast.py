@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 from numba import njit
 
-from evreef_data.warp import event_image
+from evreef_data.warp import event_image, in_bands
 from evreef_data.window import Window
 from evreef_flow.metrics import Array
 
@@ -70,13 +70,13 @@ class Cloud:
     @classmethod
     def of(cls, window: Window, *, signed: bool = False) -> Self:
         """With `signed`, OFF events weigh -1."""
-        events = window.events
+        events = in_bands(window.events)
         events.require_inside(window.width, window.height)
-        time = (events.t - window.start_us) / max(window.end_us - window.start_us, 1)
-        weight = 2.0 * events.p - 1 if signed else np.ones(len(events))
-        x, y, times, weights = (a.astype(np.float32) for a in (events.x, events.y, time, weight))
+        columns = events.x, events.y, events.t - window.start_us, events.p | (not signed)
+        x, y, time_us, is_on = (column.astype(np.float32) for column in columns)
+        time = time_us / np.float32(max(window.end_us - window.start_us, 1))
         pixel = events.y.astype(np.uint32) * np.uint32(window.width) + events.x
-        return cls(x, y, times, weights, pixel, window.width, window.height)
+        return cls(x, y, time, 2 * is_on - 1, pixel, window.width, window.height)
 
     def shrunk(self, factor: int, bins: int) -> "Cloud":
         """On pixels `factor` times as large; points that share one, a time bin and a sign merge."""

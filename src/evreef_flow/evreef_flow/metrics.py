@@ -15,6 +15,8 @@ from evreef_data.errors import InputError
 Array = NDArray[Any]
 Scores = dict[str, Any]
 
+BLOCK_PIXELS = 1 << 13  # Scored at once, so that the many temporaries stay in the cache.
+
 
 def endpoint_error(flow: Array, truth: Array) -> Array:
     return _length(flow - truth)
@@ -91,17 +93,22 @@ class Tally:
 
     def add(self, flow: Array, truth: Array, mask: Array, covariance: Array | None = None) -> None:
         """Score the pixels of (2, H, W) fields that the (H, W) mask selects."""
+        fields = [flow, truth] if covariance is None else [flow, truth, covariance]
+        if any(field.shape[-2:] != mask.shape for field in fields):
+            shapes = ", ".join(str(array.shape) for array in (*fields, mask))
+            raise InputError(f"the flows and the mask differ in size: {shapes}")
+        planes = [np.ascontiguousarray(field).reshape(*field.shape[:-2], -1) for field in fields]
         chosen = np.flatnonzero(mask)
+        for block in np.array_split(chosen, len(chosen) // BLOCK_PIXELS + 1):
+            self._add(*(plane.take(block, axis=-1).astype(np.float64) for plane in planes))
 
-        def select(field: Array) -> Array:
-            return field.reshape(*field.shape[:-2], -1).take(chosen, axis=-1).astype(np.float64)
-
-        errors = self.protocol.per_pixel(select(flow), select(truth))
-        self.pixels += len(chosen)
+    def _add(self, flow: Array, truth: Array, covariance: Array | None = None) -> None:
+        errors, count = self.protocol.per_pixel(flow, truth), flow.shape[-1]
+        self.pixels += count
         for name, values in errors.items():
-            self.add_sum(name, values.sum(), len(chosen))
+            self.add_sum(name, values.sum(), count)
         if covariance is not None:
-            weights = np.nan_to_num(certainty(select(covariance)))
+            weights = np.nan_to_num(certainty(covariance))
             for name in self.protocol.weighted:
                 self.add_sum(f"{name}_w", (weights * errors[name]).sum(), weights.sum())
 

@@ -59,7 +59,8 @@ def animated_element(
 def write_scene(root: Element, path: Path | str) -> None:
     root = copy.deepcopy(root)
     ElementTree.indent(root)
-    Path(path).write_bytes(ElementTree.tostring(root, "utf-8", xml_declaration=True) + b"\n")
+    text = f"<?xml version='1.0' encoding='utf-8'?>\n{ElementTree.tostring(root, 'unicode')}\n"
+    Path(path).write_bytes(text.encode(errors="xmlcharrefreplace"))
 
 
 def _model(
