@@ -11,7 +11,7 @@ from plane import flight_along, slide, square
 
 from evreef_data.poses import Trajectory
 from evreef_scene.model import Scene
-from evreef_sim import pacing
+from evreef_sim import studio as studios
 from evreef_sim.devices import cpu_raster
 from evreef_sim.quality import QUALITIES
 from evreef_sim.render import keys
@@ -54,7 +54,7 @@ def test_relit_keys_give_the_events_of_rendered_ones(floor, monkeypatch):
         )
 
     relit = film()
-    monkeypatch.setattr(pacing, "RELIT_MARGIN_PX", 0)
+    monkeypatch.setattr(studios, "RELIT_MARGIN_PX", 1)
     rendered = film()
     assert relit.events != rendered.events
     assert pairing(relit, rendered).f1() > 0.97

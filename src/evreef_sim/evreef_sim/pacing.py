@@ -9,7 +9,6 @@ from numba import njit
 from evreef_data.events import US_PER_S
 from evreef_sim.cast import Stretch
 from evreef_sim.quality import Quality
-from evreef_sim.render.canvas import RELIT_MARGIN_PX
 from evreef_sim.studio import Studio, rigid_inverse
 
 LEGS = 8  # Motion is measured over this many equal parts, to catch a camera that shakes.
@@ -139,7 +138,7 @@ def pace_of(
         parts(steps, MAX_STEPS if actor_travel is None else MAX_OVERLAID_STEPS),
     )
     # Two keys from one frame cannot stand in for each other at the border, so its margin must last.
-    relights = bool(studio.sea) and views == 1 and travel * (keys // 2) / keys < RELIT_MARGIN_PX - 1
+    relights = bool(studio.sea) and views == 1 and travel * (keys // 2) / keys < studio.margin_px - 1
     steps = parts(steps, keys)
     layers = 0
     if actor_travel is not None:

@@ -1,9 +1,11 @@
 """How finely space and time are sampled."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Literal
 
-from evreef_sim.render.canvas import reals
+from evreef_data.camera import Camera
+from evreef_sim.render.canvas import magnification, reals
 from evreef_sim.render.fragments import Shading
 from evreef_sim.render.textures import Filter
 
@@ -27,6 +29,24 @@ class Quality:
     overlay_px: float = 0.0  # Of moving bodies, between steps.
     overlay_shading: Shading | None = None  # If it differs.
     sharpening: tuple[float, float] = (0.0, 0.0)  # Of keys: on smooth surfaces, at edges.
+
+    def for_camera(self, camera: Camera) -> "Quality":
+        """Where detail is magnified, brightness is smoother over each pixel.
+
+        Keys then keep their angle apart, and steps lengthen until the events are about as faithful
+        as at the usual size.
+        """
+        zoom = magnification(camera)
+        if not self.warps:
+            return self
+        return replace(
+            self,
+            probe_stride_px=round(self.probe_stride_px * zoom),
+            step_px=self.step_px * math.sqrt(zoom),
+            overlay_px=self.overlay_px * math.sqrt(zoom),
+            key_px=self.key_px * zoom,
+            parallax_px=self.parallax_px * zoom,
+        )
 
 
 def _shading(

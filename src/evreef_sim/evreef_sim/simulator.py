@@ -25,6 +25,7 @@ from evreef_sim.spans import Span, span_between
 from evreef_sim.studio import Studio
 
 MAX_RENDER_THREADS = 8  # The pixels are stepped on one thread, which more would only wait for.
+SMALL_SENSOR_PIXELS = 200_000  # Up to here, work queued beyond the threads' own takes little memory.
 
 _NO_EVENTS = Events.empty()
 
@@ -94,12 +95,16 @@ class Simulator:
         live: bool = False,
     ) -> None:
         self._studio, self._config, self._seed = studio, pixels, seed
-        self._quality, self._event_hz, self._colour = QUALITIES[quality], event_hz, colour
+        self._quality = QUALITIES[quality].for_camera(studio.camera)
+        self._event_hz, self._colour = event_hz, colour
         if event_hz:
             self._quality = replace(self._quality, warps=False, sharpening=(0.0, 0.0))
         self._threads = min(threads, MAX_RENDER_THREADS)
-        self._ahead = 0 if live or threads == 1 else self._threads + 2
+        spare = 2 if len(studio.pixels.x) <= SMALL_SENSOR_PIXELS else 0
+        self._ahead = 0 if live or threads == 1 else self._threads + spare
+        self._spans_ahead = self._ahead and self._ahead + 2 * spare
         self._local = threading.local()
+        self._unused: list[Renderer] = []
         self._film: Film
 
     @property
@@ -129,12 +134,14 @@ class Simulator:
         )
         threads = ThreadPoolExecutor(self._threads) if self._ahead else Inline()
         painters = threads if self._studio.device.renders_in_threads else Inline()
+        if not isinstance(painters, Inline):
+            self._unused.append(vars(self._local).pop("renderer"))
         try:
             shots = self._shots(painters, shot, itertools.chain([first], stretches))
             cuts = self._cuts(painters, shot.key, in_order(shots, self._ahead))
             spans = self._spans(painters, shot.key, in_order(cuts, self._ahead))
             finished = self._finished(
-                threads, pixels, in_order(spans, min(2 * self._ahead, self._ahead + 4))
+                threads, pixels, in_order(spans, self._spans_ahead)
             )
             yield from in_order(finished, self._ahead)
         finally:
@@ -142,7 +149,10 @@ class Simulator:
 
     def _renderer(self) -> Renderer:
         if not hasattr(self._local, "renderer"):
-            self._local.renderer = Renderer(self._studio, colour=self._colour)
+            try:
+                self._local.renderer = self._unused.pop()
+            except IndexError:
+                self._local.renderer = Renderer(self._studio, colour=self._colour)
         return self._local.renderer
 
     def _shots(

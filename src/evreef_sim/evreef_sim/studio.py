@@ -15,7 +15,7 @@ from evreef_sim.compute.maths import Affine
 from evreef_sim.compute.ops import Array
 from evreef_sim.conditions import Conditions
 from evreef_sim.devices.cpu import Cpu
-from evreef_sim.render.canvas import MARGIN_PX, RELIT_MARGIN_PX, affine, canvas_of
+from evreef_sim.render.canvas import MARGIN_PX, RELIT_MARGIN_PX, affine, canvas_of, magnification
 from evreef_sim.render.glow import grid_for
 from evreef_sim.render.lens import lens_of
 from evreef_sim.render.shadows import cast_shadows, hull_from_world
@@ -66,8 +66,9 @@ class Studio:
         """`focus` is a (2, 3) box around the flight."""
         self.camera, self.conditions, self.device = camera, conditions, device or Cpu()
         self.pool = Pool(self.device)
-        margin_px = RELIT_MARGIN_PX if conditions.caustics else MARGIN_PX
-        self.canvas, pixels, offsets = canvas_of(camera, near_m, margin_px)
+        relit_margin_px = round(RELIT_MARGIN_PX * magnification(camera))
+        self.margin_px = relit_margin_px if conditions.caustics else MARGIN_PX
+        self.canvas, pixels, offsets = canvas_of(camera, near_m, self.margin_px)
         self.pixels, self.offsets = self._placed(pixels), self.device.upload(offsets)
         self.lens = lens_of(camera, self.canvas)
 

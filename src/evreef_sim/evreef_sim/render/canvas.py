@@ -16,6 +16,7 @@ from evreef_sim.compute.ops import Array, Index, Int, Real, Vec, floor, law, tak
 
 MARGIN_PX, RELIT_MARGIN_PX = 2, 5
 MAX_GROWTH = 8  # Of the canvas over the sensor, for a distorting lens.
+USUAL_WIDTH_PX, USUAL_FOCAL_PX, MAX_MAGNIFICATION = 346, 250, 4.0
 
 
 class Canvas(NamedTuple):
@@ -41,6 +42,12 @@ class Pixels(NamedTuple):
 
 def padded(count: int, multiple: int = WIDTH) -> int:
     return -(-count // multiple) * multiple
+
+
+def magnification(camera: Camera) -> float:
+    """How many times more pixels than usual span the same view."""
+    zoom = min(camera.width / USUAL_WIDTH_PX, camera.fx / USUAL_FOCAL_PX)
+    return min(max(zoom, 1.0), MAX_MAGNIFICATION)
 
 
 def affine(matrix: np.ndarray) -> Affine:

@@ -2,9 +2,10 @@
 
 At each step a pixel's ray is carried into both keys by the camera's exact pose and the depth found
 there one step earlier. The two luminances are cross-faded, and moving bodies are laid over them.
+Where near slides over far, the keys find different depths, and a second read settles which is seen.
 """
 
-from evreef_sim.compute.maths import Affine, affine_at, clamp, minus, mix, plus, transform
+from evreef_sim.compute.maths import Affine, affine_at, clamp, either, minus, mix, plus, transform
 from evreef_sim.compute.ops import (
     LEAD,
     Array,
@@ -30,6 +31,9 @@ from evreef_sim.render.layers import OVERLAY_PLANES
 # A row of the table of steps. The first two are matrices from the camera to each key's entries.
 EARLIER, LATER, FADE, ON_ENTRIES, STEP_SIZE = 0, 12, 24, 25, 26
 MEAN_BLUR = 0.2  # In entries: linear interpolation adds a variance of 1/6, and cross-fading more.
+# In entries: the parallax over a span between the two keys' depths that is worth a second read,
+# and the error in place at which a key then has half its weight.
+DOUBTED_PARALLAX, DISTRUSTED_MISS = 6.0, 1.5
 
 
 @law
@@ -73,6 +77,36 @@ def _softened(key: Array, canvas: Canvas, now: Vec, then: Vec) -> Vec:
 
 
 @law
+def _parallax(m: Affine, ray: Vec) -> Real:
+    """Entries by which a ray's point moves in a key, for each unit of nearness."""
+    x, y, _ = _place(m, ray, ray[0] * 0.0)
+    return abs(m[3] - x * m[11]) + abs(m[7] - y * m[11])
+
+
+@law
+def _trust(read: Vec, nearness: Real, parallax: Real) -> Real:
+    """Low if something else hides the point of this nearness from the key."""
+    miss = (read[1] - nearness) * parallax * (1 / DISTRUSTED_MISS)
+    return 1.0 / (1.0 + minimum(miss * miss * (miss * miss), 1e6))
+
+
+@law
+def _settled(
+    guess: Real, reads: tuple, other: Real, rereads: tuple, parallax: Real, fade: Real
+) -> tuple[Vec, Vec, Real]:
+    """Both keys' reads at the right one of two nearnesses, and how much to favour the later key.
+
+    The nearer surface is seen, unless a key looks straight through where it should be.
+    """
+    is_nearer, middle = other > guess, 0.5 * (guess + other)
+    a, b = either(is_nearer, rereads[0], reads[0]), either(is_nearer, rereads[1], reads[1])
+    changes = is_nearer ^ (((a[1] < middle) & (a[2] > 0.5)) | ((b[1] < middle) & (b[2] > 0.5)))
+    a, b = either(changes, rereads[0], reads[0]), either(changes, rereads[1], reads[1])
+    seen = where(changes, other, guess)
+    return a, b, _trust(b, seen, parallax * (1.0 - fade)) / _trust(a, seen, parallax * fade)
+
+
+@law
 def _overlaid(
     overlays: Array, at: Index, size: int, slot: int, behind: Real, near: Real
 ) -> tuple[Real, Real]:
@@ -111,6 +145,7 @@ def warp(
     near = ahead = _seen_in(earlier, canvas, start, ray, ray[0] * 0.0)[1]
     if abs(start[3]) + abs(start[7]) > 0.01:  # A relit key was seen from elsewhere.
         near = ahead = _seen_in(earlier, canvas, start, ray, near)[1]
+    parallax = _parallax(affine_at(steps, last_step * STEP_SIZE + EARLIER), ray)
     for step in range(first_step, last_step + 1):
         row, zero = step * STEP_SIZE, near * 0.0
         a = b = (zero, zero, zero)
@@ -124,10 +159,21 @@ def warp(
             b = _seen_in(later, canvas, affine_at(steps, row + LATER), ray, ahead)
         if fade >= 1.0 and any_of(b[2] < 1.0):
             a = _seen_in(earlier, canvas, affine_at(steps, row + EARLIER), ray, ahead)
+        favour = zero + 1.0
+        doubts = (abs(a[1] - b[1]) * parallax > DOUBTED_PARALLAX) & (a[2] * b[2] > 0.5)
+        if 0.0 < fade < 1.0 and any_of(doubts):
+            other = where(abs(a[1] - ahead) > abs(b[1] - ahead), a[1], b[1])
+            rereads = (
+                _seen_in(earlier, canvas, affine_at(steps, row + EARLIER), ray, other),
+                _seen_in(later, canvas, affine_at(steps, row + LATER), ray, other),
+            )
+            right = _settled(ahead, (a, b), other, rereads, parallax, fade)
+            a, b = either(doubts, right[0], a), either(doubts, right[1], b)
+            favour = where(doubts, right[2], favour)
         # Where a ray leaves one key, the other takes over whatever the time.
         weight_a, weight_b = (
             maximum(1.0 - fade, 1.0 - b[2]) * a[2],
-            maximum(fade, 1.0 - a[2]) * b[2],
+            maximum(fade, 1.0 - a[2]) * b[2] * favour,
         )
         share = weight_b / (weight_a + weight_b)
         value, found = mix(a[0], b[0], share), mix(a[1], b[1], share)
