@@ -63,7 +63,7 @@ def scaling_table():
     options = {"seed": SEEDS[0], "duration_s": 6}
     sizes = "1280x720, same flight", "1280x720, same px/s"
     header("Reef", "One core", "Two cores", *sizes, "Ten times the corals")
-    large = {"seed": SEEDS[0], "duration_s": 2, "sensor_size": (1280, 720)}
+    large = {**options, "sensor_size": (1280, 720)}
     for camera in ("down", "front"):
         cores = os.sched_getaffinity(0)
         os.sched_setaffinity(0, {min(cores)})
@@ -186,6 +186,8 @@ def fidelity_table():
     for effect in ("caustics", "snow"):
         for camera in ("down", "front"):
             fidelity_row(f"{effect}, {camera}", cases(1, camera=camera, **{effect: True}))
+    for camera in ("down", "front"):
+        fidelity_row(f"1280x720, {camera}", cases(1, 0.1, camera=camera, sensor_size=(1280, 720)))
     header("F1 with 100 fish", "Default", "Seeds", "On the fish", "At 17 Hz")
     still_bodies = len(builtin_scene("reef", SEEDS[0]).bodies)
     for camera in ("down", "front"):

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from evreef_data import Events, Window, encoders
 from evreef_data.errors import InputError
-from evreef_data.warp import event_image, flow_warp_loss, warp_events
+from evreef_data.warp import event_image, flow_warp_loss, in_bands, warp_events
 
 EPOCH_US = 1_700_000_000_000_000
 
@@ -72,6 +72,13 @@ def test_warp_reads_the_events_own_pixel_on_a_wide_sensor():
     window = EPOCH_US, EPOCH_US + 1000
     assert np.ravel(warp_events(events, flow, *window)).tolist() == [6, 2.5]
     assert np.ravel(warp_events(events, flow, *window, window[1])).tolist() == [10, 0.5]
+
+
+@given(st.lists(st.integers(0, 65_535)))
+def test_bands_keep_every_event(rows):
+    y, order = np.array(rows, int), np.arange(len(rows))
+    events = Events(order, y, order + EPOCH_US, y % 2)
+    assert in_bands(events) == events[np.argsort(y // 8, kind="stable")]
 
 
 def test_each_event_casts_one_vote():

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from evreef_data.errors import InputError
 from evreef_flow.metrics import PROTOCOLS, Tally, angular_error, score
 
 
@@ -52,6 +53,17 @@ def test_weights_are_inverse_ellipse_areas_up_to_one():
     assert scores["AEE_w"] == pytest.approx(np.average([0, 5, 3, 4], weights=weights))
     angles = angular_error(FLOW, TRUTH)[0]
     assert scores["AAE_w"] == pytest.approx(np.average(angles, weights=weights))
+
+
+def test_a_large_field_counts_each_pixel_once():
+    lengths = np.arange(300 * 200.0).reshape(300, 200)
+    flow, mask = np.stack([0 * lengths, lengths]), lengths % 7 > 0
+    assert score(flow, 0 * flow, mask)["AEE"] == pytest.approx(lengths[mask].mean(), rel=1e-12)
+
+
+def test_a_transposed_mask_is_refused():
+    with pytest.raises(InputError, match="differ in size"):
+        score(FLOW, TRUTH, ALL.T)
 
 
 def test_no_pixels_give_no_score():

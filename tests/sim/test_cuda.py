@@ -64,7 +64,7 @@ def test_every_kernel_compiles_to_ptx(monkeypatch):
     # Numba asks the card which architecture to compile called functions for.
     card = SimpleNamespace(compute_capability=(9, 0))
     monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: card)
-    assert len(calls) == 23
+    assert len(calls) == 24
     for kernel, arguments in calls.items():
         ptx, _ = cuda.compile_ptx(kernel.py_func, tuple(map(numba.typeof, arguments)), cc=(9, 0))
         # Our own launch must pass just what the compiled kernel takes.

@@ -9,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from plane import flight_along, slide, square
 
+from evreef_data.camera import Camera
 from evreef_data.poses import Trajectory
-from evreef_scene.model import Scene
+from evreef_scene.model import Look, Scene
 from evreef_sim import studio as studios
 from evreef_sim.devices import cpu_raster
 from evreef_sim.quality import QUALITIES
@@ -72,3 +73,26 @@ def test_a_shifted_layer_gives_the_reference_events(ripples, monkeypatch):
     every_step = film()
     assert shifted.events != every_step.events
     assert pairing(shifted, reference).f1() > max(pairing(every_step, reference).f1() - 0.01, 0.95)
+
+
+@pytest.mark.parametrize("speed_m_s", [0.7, -0.7])
+def test_an_outline_that_slides_over_the_floor_fires_once(speed_m_s):
+    """It passes each pixel as one step in brightness, whether it covers the floor or bares it."""
+    floor, ledge = Look(name="floor", rgb=(0.1,) * 3), Look(name="ledge", rgb=(0.9,) * 3)
+    stage = Scene(bodies=(square(9, floor, (0, 0, 7)), square(1, ledge, (-1, 0, 4), "ledge")))
+    take = run(stage, flight_along(slide((speed_m_s, 0, 0), 0.1)), **PATCH)
+    camera, events = take.take.camera, take.events
+    assert set(events.p) == {speed_m_s < 0}
+    passing_us = (camera.cx - events.x) / (camera.fx * speed_m_s) * 1e6
+    assert len(set(events.x)) >= 17
+    assert np.quantile(np.abs(events.t - passing_us), 0.95) < 1e6 / (camera.fx * abs(speed_m_s))
+    assert np.bincount(events.x).max() <= camera.height * np.ceil(np.log(9) / 0.28)
+
+
+def test_only_more_pixels_on_the_same_view_lengthen_the_steps():
+    default, reference = QUALITIES["default"], QUALITIES["reference"]
+    for size, fov_deg in (((346, 260), 70), ((346, 260), 20), ((900, 600), 130), ((64, 48), 70)):
+        assert default.for_camera(Camera.from_fov(*size, fov_deg)) == default
+    large = Camera.from_fov(1384, 720, 60)
+    assert default.for_camera(large).step_px == 2 * default.step_px
+    assert reference.for_camera(large) == reference

@@ -94,8 +94,8 @@ class Tally:
     def add(self, flow: Array, truth: Array, mask: Array, covariance: Array | None = None) -> None:
         """Score the pixels of (2, H, W) fields that the (H, W) mask selects."""
         fields = [flow, truth] if covariance is None else [flow, truth, covariance]
-        if any(field.shape[-2:] != mask.shape for field in fields):
-            shapes = ", ".join(str(array.shape) for array in (*fields, mask))
+        if any(field.shape[-2:] != np.shape(mask) for field in fields):
+            shapes = ", ".join(str(np.shape(array)) for array in (*fields, mask))
             raise InputError(f"the flows and the mask differ in size: {shapes}")
         planes = [np.ascontiguousarray(field).reshape(*field.shape[:-2], -1) for field in fields]
         chosen = np.flatnonzero(mask)

@@ -138,7 +138,9 @@ def pace_of(
         parts(steps, MAX_STEPS if actor_travel is None else MAX_OVERLAID_STEPS),
     )
     # Two keys from one frame cannot stand in for each other at the border, so its margin must last.
-    relights = bool(studio.sea) and views == 1 and travel * (keys // 2) / keys < studio.margin_px - 1
+    relights = (
+        bool(studio.sea) and views == 1 and travel * (keys // 2) / keys < studio.margin_px - 1
+    )
     steps = parts(steps, keys)
     layers = 0
     if actor_travel is not None:

@@ -23,7 +23,7 @@ from evreef_sim.render.fragments import (
 from evreef_sim.render.keys import make_key, refine
 from evreef_sim.render.labels import SURFACE_PLANES, Elsewhen, follow_surface, note_surface
 from evreef_sim.render.lamps import LAMP_SIZE, Lamps
-from evreef_sim.render.layers import Layer, Passage, make_layer, make_overlays
+from evreef_sim.render.layers import Layer, Passage, find_motions, make_layer, make_overlays
 from evreef_sim.render.relight import KEPT_PLANES, keep, relight
 from evreef_sim.render.shading import sample_glow, shade
 from evreef_sim.render.surfaces import Moment
@@ -58,7 +58,9 @@ class Renderer:
         self._sharp = zeros(size)
         if studio.moving:
             tiles = zeros(size // 256 + studio.canvas.columns, np.int32)
-            self._layer = Layer(zeros(4 * size + SPARE), zeros(size + SPARE), tiles, 0)
+            planes = zeros(4 * size + SPARE), zeros(size + SPARE)
+            motions = zeros(2 * len(studio.moving))
+            self._layer = Layer(*planes, tiles, motions, studio.moving.start, 0)
         self._poses, self._other_poses = (zeros(16 * (1 + len(studio.cast.actors))) for _ in "ab")
         self._waves = zeros(studio.sea.waves(0).size if studio.sea else 1)
         self._lamps = Lamps(zeros(LAMP_SIZE * len(studio.lamps) or 1), 0, len(studio.lamps))
@@ -84,7 +86,7 @@ class Renderer:
     def relit(self, frame: Key, t_us: int, quality: Quality) -> Key:
         """A frame's key, from its own place but under the caustics of another time."""
         assert frame.kept
-        instant, count = replace(frame.instant, t_us=t_us), self._visibility.cell_count
+        instant, count = replace(frame.instant, t_us=t_us), self._visibility.cell_count // 4
         view = self._view(self._upload(instant))
         self._device.each(relight, count, *view, frame.kept.array, self._cells)
         return Key(instant, self._image(quality), frame.glow)
@@ -124,7 +126,10 @@ class Renderer:
             device.upload(instants[after].poses, self._other_poses),
             after - before,
         )
-        seen = studio.pixels, studio.canvas, studio.geometry, visibility.samples, layer, passage
+        device.each(
+            find_motions, len(studio.moving), studio.canvas, studio.geometry, passage, layer
+        )
+        seen = studio.pixels, studio.canvas, visibility.samples, layer
         device.each(make_overlays, self._pixel_count, *seen, (steps[0], own, steps[-1]), out)
 
     def frame(self, instant: Instant, quality: Quality) -> tuple[Key, Loan]:
@@ -136,13 +141,8 @@ class Renderer:
         key = self.key(instant, quality, with_centres=True)
         if quality.warps and studio.sea:
             kept = studio.pool.lend(KEPT_PLANES * visibility.cell_count)
-            self._device.each(
-                keep,
-                visibility.cell_count,
-                *self._view(self._moment(instant)),
-                self._cells,
-                kept.array,
-            )
+            view = self._view(self._moment(instant))
+            self._device.each(keep, visibility.cell_count // 4, *view, self._cells, kept.array)
             key = replace(key, kept=kept)
         if quality.warps and studio.moving:
             self._draw(instant, studio.moving, True)

@@ -25,7 +25,9 @@ from evreef_sim.spans import Span, span_between
 from evreef_sim.studio import Studio
 
 MAX_RENDER_THREADS = 8  # The pixels are stepped on one thread, which more would only wait for.
-SMALL_SENSOR_PIXELS = 200_000  # Up to here, work queued beyond the threads' own takes little memory.
+SMALL_SENSOR_PIXELS = (
+    200_000  # Up to here, work queued beyond the threads' own takes little memory.
+)
 
 _NO_EVENTS = Events.empty()
 
@@ -140,9 +142,7 @@ class Simulator:
             shots = self._shots(painters, shot, itertools.chain([first], stretches))
             cuts = self._cuts(painters, shot.key, in_order(shots, self._ahead))
             spans = self._spans(painters, shot.key, in_order(cuts, self._ahead))
-            finished = self._finished(
-                threads, pixels, in_order(spans, self._spans_ahead)
-            )
+            finished = self._finished(threads, pixels, in_order(spans, self._spans_ahead))
             yield from in_order(finished, self._ahead)
         finally:
             threads.shutdown(cancel_futures=True)

@@ -52,7 +52,7 @@ def span_between(
     table[:, warp.ON_ENTRIES] = 0
     is_relit = pace.relights and end_us < stretch.end_us
     table[pace.steps, warp.ON_ENTRIES] = beyond and not (is_relit or studio.camera.is_distorted)
-    steps, first = studio.pool.holding(table), 0 if is_first else 1
+    first = 0 if is_first else 1
     instants = studio.instants(stretch, times_us) if pace.layers or renderer.snowfall else []
 
     overlays = studio.pool.lend(1)
@@ -60,10 +60,11 @@ def span_between(
         overlays = studio.pool.lend_planes(len(cameras), OVERLAY_PLANES * size)
         starts = np.linspace(first, len(shares), pace.layers, endpoint=False).astype(int).tolist()
         for start, stop in itertools.pairwise([*starts, len(cameras)]):
+            table[start:stop, warp.LAYER] = start
             nearer = keys[start + stop > len(cameras)]
             renderer.overlays(instants, range(start, stop), quality, nearer, overlays.array)
 
-    luminance = studio.pool.lend_planes(len(cameras), size)
+    steps, luminance = studio.pool.holding(table), studio.pool.lend_planes(len(cameras), size)
     nearness = (
         studio.pool.lend_planes(len(cameras), size) if renderer.snowfall else studio.pool.lend(1)
     )

@@ -159,9 +159,19 @@ def take16(array: Array, index: Int) -> Any:
     return take8(array, index) + take8(array, index + 8)
 
 
+@_taking(2)
+def take_row2(array: Array, at: Index) -> Any:
+    """Row `at` of a table with two columns. The wider `take`s and `put2` never take a run."""
+    return take2(array, 2 * at)
+
+
+@_taking(4)
+def take_row4(array: Array, at: Index) -> Any:
+    return take4(array, 4 * at)
+
+
 @_taking(8)
 def take_row8(array: Array, at: Index) -> Any:
-    """Row `at` of a table with eight columns. The wider `take`s and `put2` never take a run."""
     return take8(array, 8 * at)
 
 

@@ -22,8 +22,10 @@ from evreef_sim.compute.ops import (
     put,
     put_row2,
     take,
+    take2,
     take4,
     take16,
+    take_row4,
     to_int,
     where,
 )
@@ -42,6 +44,8 @@ class Layer(NamedTuple):
     luminance: Array  # Of each sample, row by row; 0 where there is no body.
     nearness: Array  # Of each cell.
     tiles: Array  # For each 16x16 cells, the stamp of the last layer with a body in them.
+    motions: Array  # Pairs: how far the middle of each moving triangle goes, in cells a step.
+    first_moving: int
     stamp: int
 
 
@@ -71,7 +75,7 @@ def make_layer(at: Index, columns: int, samples: Raster, radiance: Array, layer:
         touched(samples.stamps, first(at), layer.stamp) or any_of(take(layer.nearness, at) > 0.0)
     ):
         return
-    a, b, c, d = take4(samples.nearness, 4 * to_int(at))
+    a, b, c, d = take_row4(samples.nearness, at)
     nearest = maximum(maximum(a, b), maximum(c, d))
     a, b, c, d = _shown(a), _shown(b), _shown(c), _shown(d)
     luminance = 4.0 * take(radiance, at) / maximum(a + b + c + d, 1.0)
@@ -102,37 +106,41 @@ def _is_near_body(canvas: Canvas, layer: Layer, x: Real, y: Real) -> Mask:
 def _in_front(canvas: Canvas, samples: Raster, layer: Layer, x: Real, y: Real) -> tuple[Int, Real]:
     """The nearest triangle around a point, or 0, and its nearness."""
     best, chosen = x * 0.0, to_int(x) * 0
-    for probe in range(12):  # The pixel's own four cells, and then a ring.
-        right, down, bias = (probe & 1) - 0.5, (probe >> 1) - 0.5, OWN_BIAS
-        if probe >= 4:
-            place = probe - 4 + (probe >= 8)
-            right, down, bias = PROBE * (place % 3 - 1), PROBE * (place // 3 - 1), 1.0
-        cell = to_int(clamp(y + down, 0.0, canvas.rows - 1.0)) * canvas.columns
-        cell = cell + to_int(clamp(x + right, 0.0, canvas.columns - 1.0))
-        nearness = take(layer.nearness, cell) * bias
-        best, chosen = maximum(nearness, best), where(nearness > best, cell, chosen)
+    for row in range(2):  # The pixel's own four cells.
+        cell = to_int(y + (row - 0.5)) * canvas.columns + to_int(x - 0.5)
+        left, right = take2(layer.nearness, cell)
+        chosen = where(maximum(left, right) > best, where(right > left, cell + 1, cell), chosen)
+        best = maximum(maximum(left, right), best)
+    bar = OWN_BIAS * best
+    for probe in range(8):  # A ring.
+        place = probe + (probe >= 4)
+        cell = to_int(clamp(y + PROBE * (place // 3 - 1), 0.0, canvas.rows - 1.0)) * canvas.columns
+        cell = cell + to_int(clamp(x + PROBE * (place % 3 - 1), 0.0, canvas.columns - 1.0))
+        nearness = take(layer.nearness, cell)
+        best, chosen = where(nearness > bar, nearness, best), where(nearness > bar, cell, chosen)
+        bar = maximum(nearness, bar)
     a, b, c, d = take4(samples.triangles, 4 * chosen)
-    triangle = where(best > 0.0, maximum(maximum(a, b), maximum(c, d)), 0)
-    return triangle, where(best > 0.0, take(layer.nearness, chosen), 0.0)
+    return where(best > 0.0, maximum(maximum(a, b), maximum(c, d)), 0), best
 
 
 @law
-def _place(canvas: Canvas, view: Affine, poses: Array, which: Int, point: Vec) -> tuple[Real, Real]:
+def _place(canvas: Canvas, view: Affine, poses: Array, which: int, point: Vec) -> tuple[Real, Real]:
     x, y, z = transform(view, posed(take16(poses, 16 * which), point), 1.0)
     return projected(canvas, (x, y, maximum(z, canvas.near_m)))
 
 
 @law
-def _motion(
-    canvas: Canvas, geometry: Geometry, passage: Passage, triangle: Int
-) -> tuple[Real, Real]:
-    """Of a triangle's middle, in cells a step."""
+def find_motions(
+    at: Index, canvas: Canvas, geometry: Geometry, passage: Passage, layer: Layer
+) -> None:
+    """For each moving triangle."""
+    triangle = at + layer.first_moving
     a, b, c = corners_of(geometry, triangle)
-    middle, which = barycentric(a, b, c, 1 / 3, 1 / 3), take(geometry.pose_of_run, triangle >> 4)
+    middle, which = barycentric(a, b, c, 1 / 3, 1 / 3), geometry.pose_of_run[first(triangle) >> 4]
     start = _place(canvas, passage.earlier, passage.earlier_poses, which, middle)
     end = _place(canvas, passage.later, passage.later_poses, which, middle)
-    share = where(triangle > 0, 1.0 / passage.steps, 0.0)
-    return (end[0] - start[0]) * share, (end[1] - start[1]) * share
+    share = 1.0 / passage.steps
+    put_row2(layer.motions, at, ((end[0] - start[0]) * share, (end[1] - start[1]) * share))
 
 
 @law
@@ -173,26 +181,26 @@ def make_overlays(
     at: Index,
     pixels: Pixels,
     canvas: Canvas,
-    geometry: Geometry,
     samples: Raster,
     layer: Layer,
-    passage: Passage,
     steps: tuple[int, int, int],
     overlays: Array,
 ) -> None:
-    """`steps` are the first, the layer's own and the last. Where cover is 0, the rest is stale."""
+    """`steps` are the first, the layer's own and the last.
+
+    Only the first gets a plane of nearness, which serves all. Where it is 0, the rest is stale.
+    """
     size = len(pixels.x)
     x, y = projected(canvas, (take(pixels.x, at), take(pixels.y, at), 1.0))
     across = down = nearness = x * 0.0
     if any_of(_is_near_body(canvas, layer, x, y)):
         triangle, nearness = _in_front(canvas, samples, layer, x, y)
-        if any_of(triangle > 0):
-            across, down = _motion(canvas, geometry, passage, triangle)
-    for step in range(steps[0], steps[2] + 1):
-        target, back, cover = at + OVERLAY_PLANES * step * size, steps[1] - step, x * 0.0
-        if any_of(nearness > 0.0):
+        across, down = take2(layer.motions, 2 * maximum(triangle - layer.first_moving, 0))
+    put(overlays, at + (OVERLAY_PLANES * steps[0] + 2) * size, nearness)
+    if any_of(nearness > 0.0):
+        for step in range(steps[0], steps[2] + 1):
+            target, back = at + OVERLAY_PLANES * step * size, steps[1] - step
             dx, dy = clamp(back * across, -REACH, REACH), clamp(back * down, -REACH, REACH)
             cover, luminance = _square(canvas, layer, x + dx, y + dy)
+            put(overlays, target, cover)
             put(overlays, target + size, luminance)
-            put(overlays, target + 2 * size, nearness)
-        put(overlays, target, where(nearness > 0.0, cover, 0.0))

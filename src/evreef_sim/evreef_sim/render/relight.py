@@ -13,59 +13,89 @@ from evreef_sim.compute.ops import (
     law,
     maximum,
     put,
+    put_row2,
     take,
-    take2,
+    take_row2,
+    take_row4,
     to_int,
     to_real,
+    where,
 )
 from evreef_sim.render.canvas import Canvas
 from evreef_sim.render.fragments import Cells
 from evreef_sim.render.surfaces import Moment, Stage, eye_of, ray_at
 from evreef_sim.render.waves import caustic
 
-# Planes of what is kept of the cells. Tilts are shares of the luminance.
-STEADY, CALM_SUN, RANGE, NEARNESS, TILT_X, TILT_Y, KEPT_PLANES = range(7)
+# Planes of what is kept of the cells. Tilts are shares of the luminance, and the four cells of a
+# canvas pixel share the range of the most sunlit.
+STEADY, CALM_SUN, NEARNESS, TILT_X, TILT_Y, RANGE, KEPT_PLANES = range(7)
 
 
 @law
-def _sunlit(
-    at: Index, stage: Stage, moment: Moment, canvas: Canvas, calm: Real, range_m: Real
-) -> Real:
-    """A cell's luminance from the sun, by the caustic at the middle of what the sun lights."""
-    if not any_of(calm > 0.0):
-        return calm
-    row = first(at) // canvas.columns
-    x = to_real(to_int(at) - row * canvas.columns) + 0.5
-    direction, stretch = ray_at(moment, canvas, x, x * 0.0 + (row + 0.5))
+def _pairs_of(at: Index, canvas: Canvas) -> tuple[Index, Index]:
+    """A canvas pixel's upper and lower two cells, as rows of a table with two columns."""
+    across = canvas.columns >> 1
+    row = first(at) // across
+    return at + row * across, at + (row + 1) * across
+
+
+@law
+def _ripple(at: Index, stage: Stage, moment: Moment, canvas: Canvas, range_m: Real) -> Real:
+    """The caustic in the middle of a canvas pixel. Its range is 0 if the sun lights none of it."""
+    if not any_of(range_m > 0.0):
+        return range_m
+    row = first(at) // (canvas.columns >> 1)
+    x = to_real(2 * to_int(at) - row * canvas.columns) + 1.0
+    direction, stretch = ray_at(moment, canvas, x, x * 0.0 + (2 * row + 1))
     point, blur_m = along(eye_of(moment), direction, range_m), 2.0 * range_m / (stretch * canvas.fx)
-    return calm * caustic(moment.waves, stage.caustics, stage.light, point, blur_m)
+    return caustic(moment.waves, stage.caustics, stage.light, point, blur_m)
+
+
+@law
+def _scaled(source: Array, pair: Index, factors: tuple[Real, Real]) -> tuple[Real, Real]:
+    left, right = take_row2(source, pair)
+    return left * factors[0], right * factors[1]
+
+
+@law
+def _brighter(a: tuple, b: tuple) -> tuple[Real, Real]:
+    """Of two pairs from `Cells.sunlit`."""
+    return maximum(a[0], b[0]), where(a[0] > b[0], a[1], b[1])
 
 
 @law
 def keep(
     at: Index, stage: Stage, moment: Moment, canvas: Canvas, cells: Cells, kept: Array
 ) -> None:
-    size, luminance = len(cells.nearness), take(cells.radiance, at)
-    calm, weighted = take2(cells.sunlit, 2 * to_int(at))
-    range_m, inverse = weighted / maximum(calm, 1e-30), 1.0 / maximum(luminance, 1e-30)
-    put(kept, at + STEADY * size, luminance - _sunlit(at, stage, moment, canvas, calm, range_m))
-    put(kept, at + CALM_SUN * size, calm)
-    put(kept, at + RANGE * size, range_m)
-    put(kept, at + NEARNESS * size, take(cells.nearness, at))
-    put(kept, at + TILT_X * size, take(cells.tilts, at) * inverse)
-    put(kept, at + TILT_Y * size, take(cells.tilts, at + size) * inverse)
+    """For each canvas pixel."""
+    size, pairs = len(cells.nearness) >> 1, _pairs_of(at, canvas)
+    upper, lower = take_row4(cells.sunlit, pairs[0]), take_row4(cells.sunlit, pairs[1])
+    most, weighted = _brighter(_brighter(upper[:2], upper[2:]), _brighter(lower[:2], lower[2:]))
+    range_m = weighted / maximum(most, 1e-30)
+    put(kept, at + 2 * RANGE * size, range_m)
+    ripple = _ripple(at, stage, moment, canvas, range_m)
+    for pair in pairs:
+        (left, right), calm = take_row2(cells.radiance, pair), take_row4(cells.sunlit, pair)[::2]
+        inverse = 1.0 / maximum(left, 1e-30), 1.0 / maximum(right, 1e-30)
+        put_row2(kept, pair + STEADY * size, (left - calm[0] * ripple, right - calm[1] * ripple))
+        put_row2(kept, pair + CALM_SUN * size, calm)
+        put_row2(kept, pair + NEARNESS * size, take_row2(cells.nearness, pair))
+        put_row2(kept, pair + TILT_X * size, _scaled(cells.tilts, pair, inverse))
+        put_row2(kept, pair + TILT_Y * size, _scaled(cells.tilts, pair + size, inverse))
 
 
 @law
 def relight(
     at: Index, stage: Stage, moment: Moment, canvas: Canvas, kept: Array, cells: Cells
 ) -> None:
-    """`moment` has the frame's camera and the other time's waves."""
-    size = len(cells.nearness)
-    calm, range_m = take(kept, at + CALM_SUN * size), take(kept, at + RANGE * size)
-    sunlit = _sunlit(at, stage, moment, canvas, calm, range_m)
-    luminance = maximum(take(kept, at + STEADY * size) + sunlit, 0.5 * sunlit)
-    put(cells.radiance, at, luminance)
-    put(cells.nearness, at, take(kept, at + NEARNESS * size))
-    put(cells.tilts, at, take(kept, at + TILT_X * size) * luminance)
-    put(cells.tilts, at + size, take(kept, at + TILT_Y * size) * luminance)
+    """For each canvas pixel. `moment` has the frame's camera and the other time's waves."""
+    size = len(cells.nearness) >> 1
+    ripple = _ripple(at, stage, moment, canvas, take(kept, at + 2 * RANGE * size))
+    for pair in _pairs_of(at, canvas):
+        left, right = take_row2(kept, pair + STEADY * size)
+        sun = _scaled(kept, pair + CALM_SUN * size, (ripple, ripple))
+        luminance = maximum(left + sun[0], 0.5 * sun[0]), maximum(right + sun[1], 0.5 * sun[1])
+        put_row2(cells.radiance, pair, luminance)
+        put_row2(cells.nearness, pair, take_row2(kept, pair + NEARNESS * size))
+        put_row2(cells.tilts, pair, _scaled(kept, pair + TILT_X * size, luminance))
+        put_row2(cells.tilts, pair + size, _scaled(kept, pair + TILT_Y * size, luminance))

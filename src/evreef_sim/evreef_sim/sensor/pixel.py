@@ -200,18 +200,21 @@ def fire(
             flags = where(rising, 1, 0)
             if circuit.is_random:
                 chance = where(wait < expected, wait / maximum(expected, 1e-30), 2.0)
-                spurious, hashed = chance < share, _hashed(circuit, address, draws)
+                spurious = chance < share
                 crosses, share = crosses & (chance >= share), minimum(chance, share)
-                brighter = uniform(scramble(hashed)) * 2.0 * rate < rate + hot
                 flags = where(rising & (drift > sensed - start), NOISE_BIT | 1, flags)
-                flags = where(spurious, NOISE_BIT | where(brighter, 1, 0), flags)
-                wait = where(spurious, wait - log(uniform(hashed)), wait)
-                # Float32 counts no further than this.
-                draws = where(share < 1.5, where(draws < 1.6e7, draws + 1.0, 0.0), draws)
+                if any_of(spurious):
+                    hashed = _hashed(circuit, address, draws)
+                    brighter = uniform(scramble(hashed)) * 2.0 * rate < rate + hot
+                    flags = where(spurious, NOISE_BIT | where(brighter, 1, 0), flags)
+                    wait = where(spurious, wait - log(uniform(hashed)), wait)
                 if circuit.sigma_on > 0.0 or circuit.sigma_off > 0.0:
+                    hashed = _hashed(circuit, address, draws)
                     mean_on, mean_off = take(traits, at + ON * size), take(traits, at + OFF * size)
                     on = where(crosses, _threshold(mean_on, circuit.sigma_on, hashed + 1), on)
                     off = where(crosses, _threshold(mean_off, circuit.sigma_off, hashed + 2), off)
+                # Float32 counts no further than this.
+                draws = where(share < 1.5, where(draws < 1.6e7, draws + 1.0, 0.0), draws)
             t_us = start_us + span_us * share
             fires = (share < 1.5) & (t_us >= ready_us) & (address >= 0)
             _emit(out, fires, address | flags, t_us)

@@ -29,7 +29,7 @@ from evreef_sim.render.keys import SLOPE_SHARE, luminance_of, nearness_of
 from evreef_sim.render.layers import OVERLAY_PLANES
 
 # A row of the table of steps. The first two are matrices from the camera to each key's entries.
-EARLIER, LATER, FADE, ON_ENTRIES, STEP_SIZE = 0, 12, 24, 25, 26
+EARLIER, LATER, FADE, ON_ENTRIES, LAYER, STEP_SIZE = 0, 12, 24, 25, 26, 27
 MEAN_BLUR = 0.2  # In entries: linear interpolation adds a variance of 1/6, and cross-fading more.
 # In entries: the parallax over a span between the two keys' depths that is worth a second read,
 # and the error in place at which a key then has half its weight.
@@ -108,16 +108,18 @@ def _settled(
 
 @law
 def _overlaid(
-    overlays: Array, at: Index, size: int, slot: int, behind: Real, near: Real
+    overlays: Array, at: Index, size: int, step: int, layer: int, behind: Real, near: Real
 ) -> tuple[Real, Real]:
-    """Luminance and nearness with one overlay on top."""
-    at = at + OVERLAY_PLANES * slot * size
-    cover = take(overlays, at)
-    prefetch(overlays, at + LEAD)
-    if not any_of(cover > 0.0):
+    """Luminance and nearness with a step's overlay on top. `layer` is its layer's first step."""
+    own = take(overlays, at + (OVERLAY_PLANES * layer + 2) * size)
+    prefetch(overlays, at + ((OVERLAY_PLANES * layer + 2) * size + LEAD))
+    if not any_of(own > 0.0):
         return behind, near
-    own = take(overlays, at + 2 * size)
-    shows = (cover > 0.0) & (own >= 0.98 * near)
+    at = at + OVERLAY_PLANES * step * size
+    prefetch(overlays, at + (LEAD >> 1))
+    prefetch(overlays, at + (size + (LEAD >> 1)))
+    cover = take(overlays, at)
+    shows = (own > 0.0) & (cover > 0.0) & (own >= 0.98 * near)
     luminance = where(shows, take(overlays, at + size) + (1.0 - cover) * behind, behind)
     return luminance, where(shows, own, near)
 
@@ -181,7 +183,9 @@ def warp(
         ahead = where(abs(change) < SLOPE_SHARE * near, near + change, near)
         front = near
         if len(overlays) > 1:
-            value, front = _overlaid(overlays, at, size, step, value, near)
+            value, front = _overlaid(
+                overlays, at, size, step, to_int(steps[row + LAYER]), value, near
+            )
         put(luminance, at + step * size, value)
         prefetch(luminance, at + (step * size + LEAD))
         if len(nearness) > 1:
