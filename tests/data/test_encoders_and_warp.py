@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from evreef_data import Events, Window, encoders
 from evreef_data.errors import InputError
-from evreef_data.warp import event_image, flow_warp_loss, in_bands, warp_events
+from evreef_data.warp import BAND_ROWS, event_image, flow_warp_loss, in_bands, warp_events
 
 EPOCH_US = 1_700_000_000_000_000
 
@@ -78,7 +78,7 @@ def test_warp_reads_the_events_own_pixel_on_a_wide_sensor():
 def test_bands_keep_every_event(rows):
     y, order = np.array(rows, int), np.arange(len(rows))
     events = Events(order, y, order + EPOCH_US, y % 2)
-    assert in_bands(events) == events[np.argsort(y // 8, kind="stable")]
+    assert in_bands(events) == events[np.argsort(y // BAND_ROWS, kind="stable")]
 
 
 def test_each_event_casts_one_vote():

@@ -69,7 +69,7 @@ def invert(frame: Flow) -> Flow:
 def sample(planes: NDArray[Any], x: NDArray[Any], y: NDArray[Any]) -> NDArray[np.float32]:
     """(..., H, W) planes read bilinearly at the points x, y; the border extends outwards."""
     flat = np.ascontiguousarray(planes, np.float32).reshape(-1, *planes.shape[-2:])
-    values = _sample(flat, *(np.require(c, np.float32, "CW").ravel() for c in (x, y)))
+    values = _sample(flat, *(np.require(c, np.float32, ("C", "W")).ravel() for c in (x, y)))
     return values.reshape(*planes.shape[:-2], *x.shape)
 
 

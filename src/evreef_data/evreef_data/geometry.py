@@ -112,7 +112,9 @@ def remap(
     seen = _on_image(source, window.width, window.height)
     parts: dict[str, Any] = {}
     if window.gray is not None:
-        parts["gray"] = (sample(window.gray, source[0], source[1]) * seen + 0.5).astype(np.uint8)
+        gray = sample(window.gray, source[0], source[1])
+        gray *= seen
+        parts["gray"] = np.add(gray, 0.5, out=gray).astype(np.uint8)
     if window.flow is not None:
         ends = source + sample(window.flow, source[0], source[1])
         moved = forward(ends)
@@ -138,13 +140,20 @@ def move_events(events: Events, table: Points, width: int, height: int) -> Event
 
 @njit(cache=True, nogil=True)
 def _moved(x: Any, y: Any, t: Any, p: Any, table: Any, width: int, height: int) -> Any:
+    targets = np.empty(table.shape[1:], np.int32)  # One word each, for one cache miss an event.
+    for j in range(table.shape[1]):
+        for k in range(table.shape[2]):
+            column, row = table[0, j, k] + 0.5, table[1, j, k] + 0.5
+            is_on = (column >= 0) & (column < width) & (row >= 0) & (row < height)
+            targets[j, k] = int(row) << 16 | int(column) if is_on else -1
+    found = np.empty(len(x), np.int32)
+    for i in range(len(x)):
+        found[i] = targets[y[i], x[i]]
     xs, ys, ts, ps = np.empty_like(x), np.empty_like(y), np.empty_like(t), np.empty_like(p)
     kept = 0
-    for i in range(len(x)):
-        column, row = table[0, y[i], x[i]] + 0.5, table[1, y[i], x[i]] + 0.5
-        if 0 <= column < width and 0 <= row < height:
-            xs[kept], ys[kept], ts[kept], ps[kept] = column, row, t[i], p[i]
-            kept += 1
+    for i, target in enumerate(found):
+        xs[kept], ys[kept], ts[kept], ps[kept] = target & 0xFFFF, target >> 16, t[i], p[i]
+        kept += target != -1
     return xs[:kept], ys[:kept], ts[:kept], ps[:kept]
 
 

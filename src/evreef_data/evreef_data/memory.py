@@ -3,7 +3,7 @@
 import gc
 from functools import cache
 
-REUSED_BYTES = 16 << 20
+REUSED_BYTES = 31 << 20  # glibc goes no higher than 32 MB.
 
 
 @cache

@@ -11,7 +11,7 @@ from evreef_data.events import MAX_COORDINATE, Events
 
 Coordinates = NDArray[np.float32]
 
-BAND_ROWS = 8
+BAND_ROWS = 16
 
 _1, _HALF = np.float32(1), np.float32(0.5)
 
@@ -58,7 +58,7 @@ def event_image(
     equally wide wherever it falls, and that width counts towards `sigma_px`.
     """
     columns = x, y, np.ones(len(x), np.float32) if weights is None else weights
-    xs, ys, votes = (np.require(column, np.float32, "CW") for column in columns)
+    xs, ys, votes = (np.require(column, np.float32, ("C", "W")) for column in columns)
     if not xs.shape == ys.shape == votes.shape:
         raise ValueError("x, y and the weights must have one length")
     vote, margin, variance = (_vote, 1, 0.0) if bilinear else (_vote_evenly, 2, 0.25)
