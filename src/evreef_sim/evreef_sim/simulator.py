@@ -25,9 +25,7 @@ from evreef_sim.spans import Span, span_between
 from evreef_sim.studio import Studio
 
 MAX_RENDER_THREADS = 8  # The pixels are stepped on one thread, which more would only wait for.
-SMALL_SENSOR_PIXELS = (
-    200_000  # Up to here, work queued beyond the threads' own takes little memory.
-)
+SMALL_SENSOR_PIXELS = 200_000  # Up to here, spare work in the queues takes little memory.
 
 _NO_EVENTS = Events.empty()
 
@@ -136,7 +134,7 @@ class Simulator:
         )
         threads = ThreadPoolExecutor(self._threads) if self._ahead else Inline()
         painters = threads if self._studio.device.renders_in_threads else Inline()
-        if not isinstance(painters, Inline):
+        if not isinstance(painters, Inline):  # This thread renders no more.
             self._unused.append(vars(self._local).pop("renderer"))
         try:
             shots = self._shots(painters, shot, itertools.chain([first], stretches))

@@ -4,9 +4,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from evreef.settings import DEFAULT_DURATION_S, Settings
+from evreef_data.camera import Camera
 from evreef_data.poses import read_tum
+from evreef_sim.render.canvas import magnification
 
 USUAL_SIZE_PX, USUAL_FRAME_HZ, USUAL_THRESHOLD, USUAL_WIDTHS_PER_S = (346, 260), 20.0, 0.28, 0.23
+USUAL_FOV_DEG = 70.0
 
 # At the usual settings, on one core of an AMD EPYC.
 SETUP_S = 1.0
@@ -34,7 +37,11 @@ def estimate(settings: Settings) -> Estimate:
     motion = width / USUAL_SIZE_PX[0] * settings.flight.image_widths_per_s / USUAL_WIDTHS_PER_S
     effects = 1 + sum(cost for name, cost in EFFECT_COST.items() if getattr(settings, name))
     keys = settings.frame_hz / USUAL_FRAME_HZ
-    work = (0.1 + 0.9 * area) * (keys + motion) / 2 * effects * QUALITY_COST[settings.quality]
+    steps = (
+        motion
+        / magnification(Camera.from_fov(width, height, settings.fov_deg or USUAL_FOV_DEG)) ** 0.5
+    )
+    work = (0.1 + 0.9 * area) * (keys + steps) / 2 * effects * QUALITY_COST[settings.quality]
 
     events = area * motion**0.5 * USUAL_THRESHOLD
     events /= float(settings.pixel.get("threshold_on", USUAL_THRESHOLD))

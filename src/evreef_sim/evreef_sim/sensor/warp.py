@@ -183,9 +183,8 @@ def warp(
         ahead = where(abs(change) < SLOPE_SHARE * near, near + change, near)
         front = near
         if len(overlays) > 1:
-            value, front = _overlaid(
-                overlays, at, size, step, to_int(steps[row + LAYER]), value, near
-            )
+            layer = to_int(steps[row + LAYER])
+            value, front = _overlaid(overlays, at, size, step, layer, value, near)
         put(luminance, at + step * size, value)
         prefetch(luminance, at + (step * size + LEAD))
         if len(nearness) > 1:
