@@ -247,5 +247,7 @@ def footprint_table():
 
 if __name__ == "__main__":
     print(hardware())
-    for section in sys.argv[1:] or ("speed", "scaling", "limit", "fidelity", "plane", "footprint"):
+    sections = sys.argv[1:] or ("footprint", "speed", "scaling", "limit", "fidelity", "plane")
+    # A child's peak memory starts at its parent's, so that table comes while this process is small.
+    for section in sorted(sections, key=lambda name: name != "footprint"):
         globals()[f"{section}_table"]()
