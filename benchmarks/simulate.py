@@ -218,6 +218,8 @@ def command(output, *options):
 
 
 def footprint_table():
+    with tempfile.TemporaryDirectory() as folder:
+        command(Path(folder) / "run", "--duration", 0.1)  # Compiles.
     names = "Times real time", "Start-up (s)", "Whole command (s)", "Peak MB", "Bytes an event"
     header("The command", *names, "kB a flow frame", "Flow in 3 s (px)", "Least M events/s in 3 s")
     for scene, camera, duration_s in [*((*view, 45) for view in VIEWS), ("reef", "down", 450)]:

@@ -15,7 +15,7 @@ from evreef_data.errors import InputError
 Array = NDArray[Any]
 Scores = dict[str, Any]
 
-BLOCK_PIXELS = 1 << 13  # Scored at once, so that the many temporaries stay in the cache.
+BLOCK_PIXELS = 1 << 15  # Scored at once, so that the many temporaries stay in the cache.
 
 
 def endpoint_error(flow: Array, truth: Array) -> Array:
